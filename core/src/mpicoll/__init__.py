@@ -1,0 +1,42 @@
+"""Open MPI's component architecture for Python: collectives and topologies from plugins, on any MPI."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .coll import Call, Module, hosts, providers, trace
+    from .comm import install, wrap
+    from .mca import Param, SettingError, hookimpl, output, set_param
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that importing mpicoll starts neither MPI nor NumPy.
+_HOMES = {
+    ".coll": ("Call", "Module", "hosts", "providers", "trace"),
+    ".comm": ("install", "wrap"),
+    ".mca": ("Param", "SettingError", "hookimpl", "output", "set_param"),
+}
+
+__all__ = [
+    "Call",
+    "Module",
+    "Param",
+    "SettingError",
+    "hookimpl",
+    "hosts",
+    "install",
+    "output",
+    "providers",
+    "set_param",
+    "trace",
+    "wrap",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(home, __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,93 @@
+"""A finished schedule: the instructions that the executors run and the verifier proves.
+
+Instructions run in order, and only WAIT blocks:
+
+SEND, RECV  start one message of all `spans` joined, to or from `peer`, and remember it in `slot`.
+            Only `limit` bytes from byte `skip` on take part. A message of no bytes is left out, unless it
+            has no spans at all: that is a signal. With TO_INBOX, the message is held in the slot's inbox.
+WAIT        until the message in `slot` is done.
+COPY        spans are (source, target).
+REDUCE      spans are (left, right, target). An INBOX span is the next bytes of the inbox of `slot`.
+PIPELINE    runs the next `skip` instructions once for each segment of `limit` bytes, with every operand cut
+            down to that segment. Segment i runs in lane i mod `slot`. Lanes advance side by side, each with
+            its own slots and its own tag.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import IntEnum
+from itertools import accumulate
+from typing import NamedTuple
+
+from .regions import BLOCK, FIRST_SCRATCH, FRACTION_BITS, Span
+
+LANES = 8  # the widest window of a pipeline
+EVERYTHING = 1 << 62
+
+# Step.flags
+TO_INBOX = 1  # on RECV
+BEFORE_OVERWRITE = 2  # on WAIT: the blocks of that message are about to be written
+
+
+class Opcode(IntEnum):
+    SEND = 0
+    RECV = 1
+    WAIT = 2
+    COPY = 3
+    REDUCE = 4
+    PIPELINE = 5
+
+
+Line = tuple[str, int]
+
+
+class Step(NamedTuple):
+    opcode: Opcode
+    line: Line  # where the author asked for it
+    spans: tuple[Span, ...] = ()
+    slot: int = 0
+    peer: int = 0  # a rank; on an intercommunicator the remote ranks, then the local ones
+    skip: int = 0
+    limit: int = EVERYTHING
+    flags: int = 0
+
+
+class Ruler:
+    """Turns positions into bytes, for blocks laid end to end."""
+
+    def __init__(self, sizes: int | Sequence[int], unit: int = 1) -> None:
+        """`sizes` gives the bytes of every block or of each; no cut falls inside a `unit` of bytes."""
+        self._sizes = sizes
+        self._starts = () if isinstance(sizes, int) else (0, *accumulate(sizes))
+        self._unit = unit
+
+    def at(self, position: int) -> int:
+        block, fraction = divmod(position, BLOCK)
+        if isinstance(self._sizes, int):
+            start, size = block * self._sizes, self._sizes
+        else:
+            start, size = self._starts[block], self._sizes[block] if fraction else 0
+        return start + ((size // self._unit * fraction + BLOCK // 2) >> FRACTION_BITS) * self._unit
+
+
+class Program(NamedTuple):
+    steps: tuple[Step, ...]
+    slots: int
+    #: Scratch buffers from FIRST_SCRATCH on. Each is as large as its span of INPUT or RESULT.
+    scratch: tuple[Span, ...]
+
+    def locate(self, span: Span, rulers: Sequence[Ruler]) -> tuple[int, int]:
+        """The bytes that a span covers in its buffer, given the rulers of INPUT and RESULT."""
+        if span.buffer < FIRST_SCRATCH:
+            ruler, origin = rulers[span.buffer], 0
+        else:
+            model = self.scratch[span.buffer - FIRST_SCRATCH]
+            ruler = rulers[model.buffer]
+            origin = ruler.at(model.lo)
+        return ruler.at(span.lo) - origin, ruler.at(span.hi) - origin
+
+
+def segment_bytes(requested: int, unit: int) -> int:
+    """A segment holds the nearest whole number of items; less than one means no segments."""
+    return (requested + unit // 2) // unit * unit if requested >= unit else EVERYTHING
