@@ -1,0 +1,74 @@
+"""Fixtures for tests/ and plugins/*/tests."""
+
+import os
+import shlex
+import subprocess
+import textwrap
+from itertools import count
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from mpicoll import jobs
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Keep the settings of whoever runs the tests out of them."""
+    isolated = jobs.isolated_environment()
+    for name in os.environ.keys() - isolated.keys():
+        del os.environ[name]
+    os.environ.update(isolated)
+
+
+def pytest_report_header():
+    return f"mpiexec: {jobs.find_mpiexec().path}"
+
+
+@pytest.fixture(scope="session")
+def mpi_family():
+    """'mpich', 'openmpi', 'intel' or 'other'."""
+    return jobs.find_mpiexec().family
+
+
+@pytest.fixture(scope="session")
+def mpirun(tmp_path_factory):
+    """Run a program on n ranks and return the CompletedProcess.
+
+    The program is a Path, a string that ends in .py, source code, or "-m" or "-c" with the rest in args.
+    With launcher=False it runs on stock mpi4py, where an exception on one rank still ends the job.
+    """
+    folder = tmp_path_factory.mktemp("jobs")
+    numbers = count()
+
+    def run(n, program, *args, mca=None, env=None, timeout=60, check=True, launcher=True, cwd=None):
+        __tracebackhide__ = True
+        if isinstance(program, str) and program not in ("-m", "-c") and not is_file_name(program):
+            source, program = program, folder / f"job{next(numbers)}.py"
+            program.write_text(textwrap.dedent(source), encoding="utf-8")
+        job = jobs.prepare(
+            n,
+            ["-m", "mpicoll" if launcher else "mpi4py", str(program), *map(str, args)],
+            mca=mca,
+            env={"OPENBLAS_NUM_THREADS": "1", **os.environ, **{k: str(v) for k, v in (env or {}).items()}},
+            one_host=True,
+        )
+        try:
+            done = jobs.run(job, timeout=timeout, cwd=cwd)
+        except subprocess.TimeoutExpired as expired:
+            problem, done = f"did not end within {timeout} s", expired
+        else:
+            if not check or done.returncode == 0:
+                return done
+            problem = f"ended with status {done.returncode}"
+        report = f"{shlex.join(job.argv)}\n--- stdout\n{done.stdout}\n--- stderr\n{done.stderr}"
+        pytest.fail(f"the job {problem}: {report}", pytrace=False)
+
+    return run
+
+
+def is_file_name(text):
+    return "\n" not in text and Path(text).suffix == ".py"

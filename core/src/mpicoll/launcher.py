@@ -1,0 +1,140 @@
+"""Run a program as ``python`` would, with mpicoll's collectives, and end the job if one rank fails."""
+
+import atexit
+import builtins
+import os
+import runpy
+import sys
+import time
+from contextlib import suppress
+from importlib.machinery import SourceFileLoader
+from types import ModuleType, TracebackType
+from typing import NoReturn
+
+USAGE = """\
+usage: python -m mpicoll [--mca NAME VALUE]... (SCRIPT | -m MODULE | -c CODE | -) [ARG]...
+       python -m mpicoll COMMAND [ARG]...      (mpicoll --help lists the commands)
+
+Runs an unchanged mpi4py program on mpicoll's collectives. For example:
+       mpiexec -n 4 python -m mpicoll train.py --epochs 3"""
+
+
+def main(args: list[str]) -> None:
+    from .autoinstall import arm
+
+    args = _take_options(args)
+    try:
+        arm()
+        _run(args)
+    except (SystemExit, KeyboardInterrupt) as stop:
+        _end_job_at_exit(stop)
+        raise
+    except BaseException as error:
+        _end_job_at_exit(error)
+        traceback = _programs_part(error.__traceback__)
+        sys.excepthook(type(error), error.with_traceback(traceback), traceback)
+        sys.exit(1)
+
+
+def _refuse(problem: str) -> NoReturn:
+    print(f"mpicoll: {problem}", file=sys.stderr)
+    sys.exit(2)
+
+
+def _take_options(args: list[str]) -> list[str]:
+    """Act on our own options; return the program and its arguments."""
+    while args[:1] in (["--mca"], ["-mca"]):
+        from .mca import SettingError, Source, params
+
+        if len(args) < 3:
+            _refuse(f"--mca needs a name and a value\n{USAGE}")
+        try:
+            params.store(args[1], args[2], Source("api", "--mca"))
+        except SettingError as error:
+            _refuse(str(error))
+        args = args[3:]
+    if args[:1] in (["-h"], ["--help"]):
+        print(USAGE)
+        sys.exit(0)
+    if args[:1] in (["-V"], ["--version"]):
+        from . import __version__
+
+        print(f"mpicoll {__version__}")
+        sys.exit(0)
+    if args and args[0].startswith(("-m", "-c")) and len(args[0]) > 2:
+        args = [args[0][:2], args[0][2:], *args[1:]]
+    if args in ([], ["-m"], ["-c"]):
+        _refuse(f"nothing to run\n{USAGE}")
+    if args[0].startswith("-") and args[0] not in ("-", "-m", "-c"):
+        _refuse(f"unknown option {args[0]} (Python's own options go before -m mpicoll)\n{USAGE}")
+    return args
+
+
+def _run(args: list[str]) -> None:
+    # The program's module stays __main__ to the very end, for pickle and for its atexit functions.
+    program = sys.modules["__main__"] = ModuleType("__main__")
+    vars(program).update(__builtins__=builtins, __annotations__={})
+    run_as_main = runpy._run_module_as_main  # type: ignore[attr-defined]  # what python -m calls
+    first = args[0]
+    sys.argv[:] = [first, *args[2:]] if first in ("-m", "-c") else args
+    if first == "-m":
+        run_as_main(args[1])
+    elif first in ("-c", "-"):
+        _search_first("")
+        source, name = (args[1], "<string>") if first == "-c" else (sys.stdin.buffer.read(), "<stdin>")
+        exec(compile(source, name, "exec", dont_inherit=True), vars(program))
+    elif os.path.isdir(first) or _is_archive(first):
+        _search_first(os.path.abspath(first), always=True)
+        run_as_main("__main__", False)
+    else:
+        path = os.path.join(os.getcwd(), first)
+        loader = SourceFileLoader("__main__", path)
+        try:
+            script = loader.get_data(path)
+        except OSError as error:
+            _refuse(f"can't open file {path!r}: {error.strerror}")
+        _search_first(os.path.dirname(os.path.realpath(path)))
+        vars(program).update(__file__=path, __loader__=loader, __cached__=None)
+        exec(compile(script, path, "exec", dont_inherit=True), vars(program))
+
+
+def _is_archive(path: str) -> bool:
+    from zipimport import ZipImportError, zipimporter
+
+    try:
+        return bool(zipimporter(path))
+    except ZipImportError:
+        return False
+
+
+def _search_first(folder: str, always: bool = False) -> None:
+    """Put the folder where ``python -m`` has put the working directory, unless -I or -P forbade that."""
+    if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
+        sys.path[0] = folder
+    elif always:
+        sys.path.insert(0, folder)
+
+
+def _programs_part(traceback: TracebackType | None) -> TracebackType | None:
+    while traceback is not None and traceback.tb_frame.f_globals is globals():
+        traceback = traceback.tb_next
+    return traceback
+
+
+def _end_job_at_exit(cause: BaseException) -> None:
+    """Have MPI abort instead of finalising, which would wait for ranks that are waiting for this one."""
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi is None or (isinstance(cause, SystemExit) and cause.code in (None, 0)):
+        return
+    from mpi4py.run import set_abort_status
+
+    set_abort_status(cause if isinstance(cause, SystemExit | KeyboardInterrupt) else 1)
+    atexit.register(let_output_drain)
+
+
+def let_output_drain() -> None:
+    """An abort drops what mpiexec has not yet passed on, and what other failing ranks are about to say."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError, AttributeError):
+            stream.flush()
+    time.sleep(0.2)
