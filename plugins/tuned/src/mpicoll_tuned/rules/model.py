@@ -1,0 +1,169 @@
+"""Rules in three levels: collective, communicator size, message size."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from .findings import Finding, RulesError, place
+from .names import algorithm_name, collective_name, shown
+from .numbers import IGNORE, algorithm_number
+from .ranges import UNBOUNDED, describe, winners
+
+ANY = "any"
+SINGLE_NODE = "single-node"
+ONE_PER_NODE = "one-per-node"
+DISTRIBUTIONS = (ANY, SINGLE_NODE, ONE_PER_NODE)
+
+#: The largest fan-in/out, segment size and request limit.
+MAX_SETTING = 2**31 - 1
+
+
+def distribution_of(hosts: Sequence[int]) -> str:
+    """How ranks on these hosts are placed. A mixed placement is `any`: only blocks for any match it."""
+    count = len(set(hosts))
+    return SINGLE_NODE if count == 1 else ONE_PER_NODE if count == len(hosts) else ANY
+
+
+class Rule(NamedTuple):
+    """What to run for messages of `min_bytes` to `max_bytes`, both included."""
+
+    algorithm: str | None  # None leaves the choice to the next level; "native" is the MPI library's own
+    min_bytes: int = 0
+    max_bytes: int = UNBOUNDED
+    faninout: int = 0  # 0: the algorithm's default
+    segsize: int = 0  # 0: no segments
+    max_requests: int | None = None  # 0: no limit; None: not stated, so the setting holds
+    file: str = ""
+    line: int = 0
+
+    @property
+    def origin(self) -> str:
+        """`FILE:LINE`; empty for a rule that was built."""
+        return place(self.file, self.line)
+
+    def dump(self, collective: str | None = None) -> str:
+        """One line. Given the collective, it also shows the algorithm's number."""
+        number = algorithm_number(collective, self.algorithm) if collective else None
+        words = [(self.algorithm or IGNORE) + ("" if number is None else f" ({number})")]
+        words += [f"{name} {value}" for name in ("faninout", "segsize") if (value := getattr(self, name))]
+        if self.max_requests is not None:
+            words.append(f"max_requests {self.max_requests}")
+        return f"{describe(self.min_bytes, self.max_bytes, 'bytes')}: {', '.join(words)}"
+
+
+class Block(NamedTuple):
+    """The rules for communicators of `min_ranks` to `max_ranks`, both included. The first match wins."""
+
+    rules: Sequence[Rule]
+    min_ranks: int = 0
+    max_ranks: int = UNBOUNDED
+    distribution: str = ANY
+    line: int = 0
+    listed_size: int | None = None  # as a classic file gives it; its first block also serves smaller ones
+
+    def matches(self, comm_size: int, distribution: str = ANY) -> bool:
+        return self.min_ranks <= comm_size <= self.max_ranks and self.distribution in (ANY, distribution)
+
+    @property
+    def title(self) -> str:
+        listed = "" if self.listed_size in (None, self.min_ranks) else f" (listed as {self.listed_size})"
+        placed = "" if self.distribution == ANY else f", {self.distribution}"
+        return describe(self.min_ranks, self.max_ranks, "ranks") + listed + placed
+
+    def dump(self, collective: str | None = None) -> str:
+        lines = [rule.dump(collective) for rule in self.rules] or ["no rules"]
+        return "\n  ".join([self.title, *lines])
+
+
+class MessageRules:
+    """The rules of one collective on one communicator. False if none of them names an algorithm."""
+
+    def __init__(self, rules: Sequence[Rule] = ()) -> None:
+        changes = list(winners([(rule.min_bytes, rule.max_bytes) for rule in rules]))
+        #: The sizes above 0 at which the answer changes, in rising order.
+        self.sizes = tuple(size for size, _ in changes[1:])
+        #: The answer from 0 bytes, and from each of `sizes`.
+        self.answers = tuple(None if index is None else rules[index] for _, index in changes)
+
+    def lookup(self, rule_bytes: int) -> Rule | None:
+        """The rule that matches, if any. Its algorithm may be None."""
+        return self.answers[bisect_right(self.sizes, rule_bytes)]
+
+    def __bool__(self) -> bool:
+        return any(rule is not None and rule.algorithm is not None for rule in self.answers)
+
+
+class RuleSet:
+    """Each collective's blocks. The first block that matches a communicator is final.
+
+    A set that was read has its `file` and `format`, `warnings` about rules that cannot work as written, and
+    `notes` about what Open MPI itself would read differently.
+    """
+
+    file = ""
+    format = ""
+    warnings: tuple[Finding, ...] = ()
+    notes: tuple[Finding, ...] = ()
+
+    def __init__(self, blocks: Mapping[str, Iterable[Block]] | None = None) -> None:
+        self.blocks: dict[str, list[Block]] = {}
+        for collective, listed in (blocks or {}).items():
+            for block in listed:
+                self.add(collective, block)
+
+    def add(self, collective: str, block: Block) -> None:
+        """Check a block, and put it after the collective's others."""
+        try:
+            collective = collective_name(collective)
+            self.blocks.setdefault(collective, []).append(_checked(collective, block))
+        except ValueError as error:
+            raise RulesError("", 0, str(error)) from None
+
+    def block_for(self, collective: str, comm_size: int, distribution: str = ANY) -> Block | None:
+        blocks = self.blocks.get(collective_name(collective), ())
+        return next((block for block in blocks if block.matches(comm_size, distribution)), None)
+
+    def for_communicator(self, collective: str, comm_size: int, distribution: str = ANY) -> MessageRules:
+        block = self.block_for(collective, comm_size, distribution)
+        return MessageRules(block.rules if block else ())
+
+    def query(self, collective: str, comm_size: int, rule_bytes: int, distribution: str = ANY) -> Rule | None:
+        return self.for_communicator(collective, comm_size, distribution).lookup(rule_bytes)
+
+    def dump(self, collective: str | None = None, comm_size: int | None = None) -> str:
+        """The rules as text: all, one collective's, or those that a communicator of that size may get."""
+        wanted = None if collective is None else collective_name(collective)
+        lines = []
+        for name, blocks in self.blocks.items():
+            if comm_size is not None:
+                chosen = {id(self.block_for(name, comm_size, placed)) for placed in DISTRIBUTIONS}
+                blocks = [block for block in blocks if id(block) in chosen]
+            if wanted in (None, name) and (blocks or comm_size is None):
+                lines += [name, *("  " + block.dump(name).replace("\n", "\n  ") for block in blocks)]
+        return "\n".join(lines)
+
+
+def _checked(collective: str, block: Block) -> Block:
+    if block.distribution not in DISTRIBUTIONS:
+        raise ValueError(
+            f"the distribution {shown(block.distribution)} is none of {', '.join(DISTRIBUTIONS)}"
+        )
+    _check_numbers(block, UNBOUNDED, "min_ranks", "max_ranks")
+    rules = []
+    for rule in block.rules:
+        _check_numbers(rule, UNBOUNDED, "min_bytes", "max_bytes")
+        _check_numbers(rule._replace(max_requests=rule.max_requests or 0), MAX_SETTING, *_SETTINGS)
+        rules.append(rule._replace(algorithm=algorithm_name(collective, rule.algorithm)))
+    return block._replace(rules=tuple(rules))
+
+
+def _check_numbers(owner: Rule | Block, limit: int, *names: str) -> None:
+    for name in names:
+        value = getattr(owner, name)
+        if type(value) is not int or not 0 <= value <= limit:
+            raise ValueError(f"{name} is {value!r}; expected a whole number from 0 to {limit}")
+
+
+_SETTINGS = ("faninout", "segsize", "max_requests")

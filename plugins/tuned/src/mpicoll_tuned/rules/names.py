@@ -1,0 +1,73 @@
+"""From what people write to the names of collectives and algorithms. Faults are ValueErrors."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from .numbers import ALGORITHMS, ALIASES, COLLECTIVE_NAMES, IGNORE, NATIVE
+
+
+def shown(text: str) -> str:
+    """The user's text in quotes, short and printable."""
+    return repr(text if len(text) <= 40 else text[:40] + "...")
+
+
+def several(count: int, thing: str) -> str:
+    return f"{count} {thing}{'' if count == 1 else 's'}"
+
+
+def spelling(name: str) -> str:
+    """What the spellings of one name have in common: reduce_scatter is also ReduceScatter."""
+    return name.strip().lower().replace("_", "").replace("-", "")
+
+
+def by_spelling(names: Iterable[str]) -> dict[str, str]:
+    return {spelling(name): name for name in names}
+
+
+def suggestion(word: str, names: Iterable[str]) -> str:
+    nearest = get_close_matches(word[:80].lower(), list(names), 1)
+    return f"; did you mean {nearest[0]}?" if nearest else ""
+
+
+def collective_name(written: int | str) -> str:
+    """The collective with that id or name."""
+    written = _as_number(written)
+    if isinstance(written, int):
+        if not 0 <= written < len(COLLECTIVE_NAMES):
+            raise ValueError(f"no collective has the id {written}: ids end at {len(COLLECTIVE_NAMES) - 1}")
+        return COLLECTIVE_NAMES[written]
+    if name := _COLLECTIVES.get(spelling(written)):
+        return name
+    raise ValueError(f"no collective is called {shown(written)}{suggestion(written, COLLECTIVE_NAMES)}")
+
+
+def algorithm_name(collective: str, written: int | str | None) -> str | None:
+    """The algorithm with that number or name; None for 0 or `ignore`."""
+    numbered = ALGORITHMS.get(collective, {})
+    written = 0 if written is None else _as_number(written)
+    if written == 0:
+        return None
+    if isinstance(written, int):
+        if written not in numbered:
+            limit = f"its numbers end at {len(numbered)}" if numbered else "it has no numbered algorithms"
+            raise ValueError(f"{collective} has no algorithm {written}: {limit}")
+        return numbered[written]
+    known = by_spelling([IGNORE, NATIVE, *numbered.values()])
+    known |= {spelling(alias): name for (owner, alias), name in ALIASES.items() if owner == collective}
+    if spelling(written) not in known:
+        from ..catalog import algorithms  # loads other packages' algorithms, which most files never need
+
+        known = by_spelling(algorithms(collective)) | known
+    name = known.get(spelling(written))
+    if name is None:
+        advice = suggestion(written, known.values()) or f"; choose from {', '.join(known.values())}"
+        raise ValueError(f"{collective} has no algorithm {shown(written)}{advice}")
+    return None if name == IGNORE else name
+
+
+def _as_number(written: int | str) -> int | str:
+    digits = isinstance(written, str) and written.isascii() and written.isdigit() and len(written) < 20
+    return int(written) if digits else written
+
+
+_COLLECTIVES = by_spelling(COLLECTIVE_NAMES)
