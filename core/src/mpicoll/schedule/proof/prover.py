@@ -1,0 +1,143 @@
+"""Takes an algorithm through its cases, from the fewest ranks up."""
+
+from __future__ import annotations
+
+import re
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..algorithm import Algorithm
+from ..collectives import COLLECTIVES, Order, Shape
+from ..program import Line, Opcode, Program
+from ..regions import BLOCK, INBOX, ScheduleError
+from .cases import SMALL, Case, cases, variants
+from .contract import Counts, contracts
+from .faults import Fault, Kind, Refuted, Site
+from .machine import Cuts, Machine
+from .verdict import judge
+
+#: Every rank count to 32, and a sample above.
+RANKS = (*range(1, 33), 33, 48, 64)
+_MOST_ITEMS = 1 << 12
+
+
+class Proof(NamedTuple):
+    """`cases` counts the calls that the algorithm accepted and got right; `fault` is None if that was all."""
+
+    algorithm: Algorithm
+    cases: int
+    fault: Fault | None
+
+
+def prove(algorithm: Algorithm, ranks: Iterable[int] = RANKS, *, thorough: bool = False) -> Proof:
+    """Prove an algorithm on these rank counts, or find its fault on the smallest that shows one.
+
+    Above 9 ranks, three roots are tried and the options keep their values, unless `thorough`.
+    """
+    proved = 0
+    for size in sorted(ranks):
+        everything = thorough or size <= SMALL
+        for variant, option in [(algorithm, ""), *(variants(algorithm) if everything else ())]:
+            built: dict[Shape, Program] = {}
+            for case in cases(variant, size, everything):
+                notes = [f"{size} rank{'s' * (size > 1)}", *case.notes, option]
+                try:
+                    proved += _prove_case(variant, case, built, everything, notes)
+                except Refuted as refuted:
+                    program = built.get(case.shapes[refuted.site.rank])
+                    return Proof(algorithm, proved, _fault(refuted, algorithm, program, size, notes))
+    return Proof(algorithm, proved, None)
+
+
+def _prove_case(
+    algorithm: Algorithm, case: Case, built: dict[Shape, Program], everything: bool, notes: list[str]
+) -> bool:
+    """Says whether the algorithm accepts the case. Adds the counts being tried to the `notes`."""
+    order = _strictest_order(algorithm, case)
+    if order is None:
+        return False
+    for rank, shape in enumerate(case.shapes):
+        if shape not in built:
+            built[shape] = _build(algorithm, shape._replace(order=order), rank)
+    programs = [built[shape] for shape in case.shapes]
+    notes.append("")
+    for counts, cuts, notes[-1] in _trials(case, programs, everything):
+        promised = contracts(case, counts)
+        machine = Machine(case, programs, promised, cuts)
+        machine.run()
+        judge(case, order, machine, promised)
+    return True
+
+
+def _strictest_order(algorithm: Algorithm, case: Case) -> Order | None:
+    """A schedule cannot see the order, so what is right for a stricter one is right for the others."""
+    for order in reversed(Order) if COLLECTIVES[algorithm.collective].reduces else [Order.ANY]:
+        serves = [not algorithm.lacks(shape._replace(order=order)) for shape in case.shapes]
+        if all(serves):
+            return order
+        if any(serves):
+            raise Refuted(Kind.INVALID, Site(serves.index(False)), "its needs hold on some ranks only")
+    return None
+
+
+def _build(algorithm: Algorithm, shape: Shape, rank: int) -> Program:
+    try:
+        return algorithm.build(shape)
+    except Exception as error:
+        if isinstance(error, ScheduleError) and (located := re.fullmatch(r"(.+?):(\d+): (.*)", str(error))):
+            raise Refuted(Kind.INVALID, Site(rank), located[3], (located[1], int(located[2]))) from None
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [frame for frame in frames if Path(__file__).parents[1] not in Path(frame.filename).parents]
+        line = (theirs[-1].filename, theirs[-1].lineno or 0) if theirs else None
+        raise Refuted(Kind.INVALID, Site(rank), f"{type(error).__name__}: {error}", line) from None
+
+
+def _trials(case: Case, programs: Sequence[Program], everything: bool) -> Iterator[tuple[Counts, Cuts, str]]:
+    """First a count at which no piece is empty and the pieces differ in size; then the degenerate ones."""
+    spans = {span for program in programs for step in program.steps for span in step.spans}
+    narrowest = min((hi - lo for buffer, lo, hi in spans if buffer != INBOX), default=BLOCK)
+    pieces = min(-(-BLOCK // narrowest), _MOST_ITEMS)
+    items, segment = pieces + pieces // 2 + 1, 1
+    if widths := list(_pipelined(programs)):
+        # Enough segments for a lane to be used twice, the last of them short.
+        widest = max(width for width, _ in widths)
+        segments = max(window for _, window in widths) + 1 if everything else 2
+        items = max(items, min(-(-2 * segments * BLOCK // widest) - 1, _MOST_ITEMS))
+        segment = items * widest // BLOCK // segments + 1
+    yield (
+        Counts(items),
+        Cuts(segment, first=1),
+        f"{items} items" + f" in segments of {segment}" * bool(widths),
+    )
+    form = COLLECTIVES[case.shapes[0].collective]
+    if form.displaced or form.name == "reduce_scatter":
+        yield Counts(0), Cuts(), "counts from 0 to 2"
+    elif everything and form.name != "barrier":
+        yield Counts(1), Cuts(), "1 item"
+
+
+def _pipelined(programs: Sequence[Program]) -> Iterator[tuple[int, int]]:
+    """The width of each operand in a pipeline, and the pipeline's window."""
+    for program in programs:
+        for index, step in enumerate(program.steps):
+            if step.opcode is Opcode.PIPELINE:
+                for inner in program.steps[index + 1 : index + 1 + step.skip]:
+                    yield from ((hi - lo, step.slot) for _, lo, hi in inner.spans)
+
+
+def _fault(
+    refuted: Refuted, algorithm: Algorithm, program: Program | None, size: int, notes: list[str]
+) -> Fault:
+    rank, index = refuted.site
+    code = getattr(algorithm.function, "__code__", None)
+    line: Line = (code.co_filename, code.co_firstlineno) if code else ("?", 0)
+    step = None
+    if program and index is not None:
+        visible = [s for s in program.steps[: index + 1] if s.opcode not in (Opcode.WAIT, Opcode.PIPELINE)]
+        step, line = len(visible), visible[-1].line
+    if algorithm.collective == "barrier":
+        notes = [note for note in notes if not note.endswith("items")]
+    case = ", ".join(filter(None, notes))
+    return Fault(refuted.kind, size, rank, step, refuted.line or line, refuted.detail, case)
