@@ -1,0 +1,97 @@
+"""The default functions for distributed graphs, of which a rank knows only its own edges."""
+
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+from mpi4py import MPI
+
+from .placement import in_order, mapped_ranks
+
+_IN, _OUT = 0, 1
+_NO_WEIGHTS: Any = MPI.WEIGHTS_EMPTY
+
+
+class Edges(NamedTuple):
+    """The edges that one rank states: edge i leads from `sources[i]` to `destinations[i]`."""
+
+    sources: list[int]
+    destinations: list[int]
+    weights: list[int] | None
+
+
+class Adjacency(NamedTuple):
+    """One node's neighbours, and the weights of its incoming and outgoing edges."""
+
+    sources: list[int]
+    destinations: list[int]
+    weights: tuple[list[int], list[int]] | None
+
+
+class DistGraphFunctions:
+    component: str
+
+    def dist_graph_map(self, comm: MPI.Intracomm, adjacency: Adjacency) -> int:
+        """The node that this process becomes, given the edges of node `comm.rank`. Collective."""
+        return comm.rank
+
+    def dist_graph_distribute(self, comm: MPI.Intracomm, edges: Edges) -> Adjacency:
+        """Send each edge to its two ends, which list it by the rank that stated it, then as stated."""
+        ends = []
+        for source, destination, weight in zip(edges.sources, edges.destinations, edges.weights or repeat(1)):
+            ends += [(destination, _IN, source, weight), (source, _OUT, destination, weight)]
+        return _deliver(comm, ends, edges.weights is not None)
+
+    def dist_graph_create(
+        self, comm: MPI.Intracomm, edges: Edges, info: MPI.Info, reorder: bool
+    ) -> MPI.Distgraphcomm:
+        """A stock communicator with the graph on its handle. Collective."""
+        return self.dist_graph_create_adjacent(comm, self.dist_graph_distribute(comm, edges), info, reorder)
+
+    def dist_graph_create_adjacent(
+        self, comm: MPI.Intracomm, adjacency: Adjacency, info: MPI.Info, reorder: bool
+    ) -> MPI.Distgraphcomm:
+        """As `dist_graph_create`, given the edges of node `comm.rank`."""
+        ranks = None
+        if reorder:
+            who = f"dist_graph_map of the topo component {self.component}"
+            ranks = mapped_ranks(comm, comm.size, lambda: self.dist_graph_map(comm, adjacency), who)
+            if ranks != sorted(ranks):
+                adjacency = _hand_over(comm, adjacency, to=ranks.index(comm.rank))
+        sources, destinations, weights = adjacency
+        incoming, outgoing = [side or _NO_WEIGHTS for side in weights] if weights else (None, None)
+        with in_order(comm, ranks) as ordered:
+            return ordered.Create_dist_graph_adjacent(sources, destinations, incoming, outgoing, info)
+
+    def dist_graph_neighbors(self, adjacency: Adjacency) -> Adjacency:
+        sources, destinations, weights = adjacency
+        return Adjacency(sources[:], destinations[:], weights and (weights[0][:], weights[1][:]))
+
+    def dist_graph_neighbors_count(self, adjacency: Adjacency) -> tuple[int, int, bool]:
+        sources, destinations, weights = self.dist_graph_neighbors(adjacency)
+        return len(sources), len(destinations), weights is not None
+
+
+def _hand_over(comm: MPI.Intracomm, adjacency: Adjacency, to: int) -> Adjacency:
+    """The graph keeps its numbers, so a node's edges go to the process that takes its number."""
+    ends = [
+        (to, side, peer, weight)
+        for side, peers in ((_IN, adjacency.sources), (_OUT, adjacency.destinations))
+        for peer, weight in zip(peers, adjacency.weights[side] if adjacency.weights else repeat(1))
+    ]
+    return _deliver(comm, ends, adjacency.weights is not None)
+
+
+def _deliver(comm: MPI.Intracomm, ends: list[tuple[int, int, int, int]], weighted: bool) -> Adjacency:
+    """Bring each (rank, side, peer, weight) to its rank, keeping the order."""
+    table = np.array(ends, dtype=np.intc).reshape(-1, 4)
+    outgoing = np.ascontiguousarray(table[np.argsort(table[:, 0], kind="stable"), 1:])
+    send_counts = 3 * np.bincount(table[:, 0], minlength=comm.size)
+    recv_counts = np.empty_like(send_counts)
+    comm.Alltoall(send_counts, recv_counts)
+    incoming = np.empty((recv_counts.sum() // 3, 3), dtype=np.intc)
+    comm.Alltoallv([outgoing, send_counts.tolist(), MPI.INT], [incoming, recv_counts.tolist(), MPI.INT])
+    (sources, weights_in), (destinations, weights_out) = (
+        incoming[incoming[:, 0] == side, 1:].T.tolist() for side in (_IN, _OUT)
+    )
+    return Adjacency(sources, destinations, (weights_in, weights_out) if weighted else None)

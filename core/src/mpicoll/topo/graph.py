@@ -1,0 +1,50 @@
+"""The default functions for graphs that every rank knows in full."""
+
+from typing import NamedTuple
+
+from mpi4py import MPI
+
+from .errors import check_rank
+from .placement import in_order, kept_rank, mapped_ranks
+
+
+class Graph(NamedTuple):
+    """All nodes' neighbours in a row: those of node i end at `edges[ends[i]]`. MPI calls `ends` the index."""
+
+    ends: tuple[int, ...]
+    edges: tuple[int, ...]
+
+
+class GraphFunctions:
+    component: str
+
+    def graph_map(self, comm: MPI.Intracomm, index: list[int], edges: list[int]) -> int:
+        """The node that this process becomes, or MPI.UNDEFINED. Local."""
+        return kept_rank(comm, len(index))
+
+    def graph_create(
+        self, comm: MPI.Intracomm, index: list[int], edges: list[int], reorder: bool
+    ) -> MPI.Graphcomm:
+        """A stock communicator with the graph on its handle; a null one on surplus ranks. Collective."""
+        if not index:
+            return MPI.Graphcomm()
+        ranks = None
+        if reorder:
+            who = f"graph_map of the topo component {self.component}"
+            ranks = mapped_ranks(comm, len(index), lambda: self.graph_map(comm, index, edges), who)
+        with in_order(comm, ranks) as ordered:
+            # mpi4py drops a leading 0, and without one it would drop a first node that has no edges.
+            return ordered.Create_graph([0, *index], edges, reorder=False)
+
+    def graphdims_get(self, graph: Graph) -> tuple[int, int]:
+        return len(graph.ends), len(graph.edges)
+
+    def graph_get(self, graph: Graph) -> tuple[list[int], list[int]]:
+        return list(graph.ends), list(graph.edges)
+
+    def graph_neighbors(self, graph: Graph, rank: int) -> list[int]:
+        check_rank(rank, len(graph.ends))
+        return list(graph.edges[graph.ends[rank - 1] if rank else 0 : graph.ends[rank]])
+
+    def graph_neighbors_count(self, graph: Graph, rank: int) -> int:
+        return len(self.graph_neighbors(graph, rank))

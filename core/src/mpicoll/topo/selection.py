@@ -1,0 +1,53 @@
+"""Which module makes a topology. Nothing is opened before the first one."""
+
+from threading import Lock
+
+from mpi4py import MPI
+
+from ..mca import ComponentError, Framework
+from ..mca.agreement import Allgather
+from .module import Module, fill
+
+KINDS = ("cart", "graph", "dist_graph")
+
+framework = Framework("topo")
+_opening = Lock()
+
+
+def comm_select(comm: MPI.Intracomm, preferred: Module | None, kind: str) -> Module:
+    """The module for a topology of this kind over a wrapped communicator. Collective.
+
+    The component of `preferred` wins if it offers one; else the highest priority does.
+    """
+    return _select(comm, preferred, kind, comm.allgather)
+
+
+def select_alone(comm: MPI.Intracomm, kind: str) -> Module:
+    """As `comm_select`, without the other ranks: MPI lets one process call Cart_map or Graph_map."""
+    return _select(comm, None, kind, lambda answer: [answer])
+
+
+def _select(comm: MPI.Intracomm, preferred: Module | None, kind: str, allgather: Allgather) -> Module:
+    if kind not in KINDS:
+        raise ValueError(f"the kind of a topology is one of {', '.join(KINDS)}, not {kind!r}")
+    threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
+    with _opening:
+        framework.find_available(enable_progress_threads=threads, enable_mpi_threads=threads)
+    components = framework.agree(allgather)
+    offers = framework.query(components, allgather, comm=comm, kind=kind)
+    if not offers:
+        asked = ", ".join(component.name for component in components) or "none"
+        raise ComponentError(
+            f"no topo component offers a {kind} topology (asked: {asked}). The component basic always does: "
+            "install mpicoll-topo-basic, and let the setting topo allow it"
+        )
+    favoured = [offer for offer in offers if preferred and offer.component.name == preferred.component]
+    winner = (favoured or offers)[-1]
+    if comm.rank == 0:
+        ranking = ", ".join(f"{offer.component.name} {offer.priority}" for offer in reversed(offers))
+        text = f"{kind} over {comm.size} ranks: {winner.component.name} (offers: {ranking})"
+        framework.output.verbose(1, text)
+    module: Module = winner.module
+    module.component = winner.component.name
+    fill(module)
+    return module

@@ -1,0 +1,3 @@
+"""The topo component node: with reorder=True, it renumbers ranks so that neighbours share a host."""
+
+__all__: list[str] = []
