@@ -28,7 +28,7 @@ def knomial(rank: int, size: int, root: int = 0, radix: int = 2) -> Tree:
 
     Each subtree is a run of ranks that starts at its own root, so folding children in order keeps rank order.
     """
-    me, place, children = (rank - root) % size, 1, []
+    me, place, children, radix = (rank - root) % size, 1, [], max(radix, 2)
     while place < size and me // place % radix == 0:
         children += range(me + place, min(size, me + radix * place), place)
         place *= radix
@@ -43,3 +43,57 @@ def binomial_span(rank: int, size: int, root: int = 0) -> slice:
     """The ranks in this one's binomial subtree, as a slice for `Blocks`."""
     me = (rank - root) % size
     return slice(rank, rank + min(me & -me or size, size - me))
+
+
+def chains(rank: int, size: int, root: int = 0, fanout: int = 1) -> Tree:
+    """The other ranks hang from the root in `fanout` runs of nearly equal length."""
+    me, fanout = (rank - root) % size, min(max(fanout, 1), size - 1)
+    heads = [1 + (size - 1) * chain // fanout for chain in range(fanout)]
+    if me == 0:
+        return _turned(None, heads, size, root)
+    last = me + 1 == size or me + 1 in heads
+    return _turned(0 if me in heads else me - 1, [] if last else [me + 1], size, root)
+
+
+def binary(rank: int, size: int, root: int = 0) -> Tree:
+    """Filled level by level. Counting from the root, the odd ranks are on one side and the even on the other."""
+    me = (rank - root) % size
+    width = 1 << (me + 1).bit_length() - 1  # of this rank's level, which starts at rank width - 1
+    parent = width // 2 - 1 + (me + 1) % (width // 2) if me else None
+    return _turned(parent, [child for child in (me + 2 * width, me + width) if child < size], size, root)
+
+
+def in_order_binary(rank: int, size: int) -> Tree:
+    """Each subtree is a run of ranks that ends at its own root, so folding children in order keeps rank order.
+
+    The last rank is the root.
+    """
+    parent, first, top = None, 0, size - 1
+    while True:
+        middle = (first + top + 1) // 2  # the subtrees are the ranks from here to `top`, and those before
+        if rank == top:
+            return Tree(
+                parent, tuple(end - 1 for start, end in ((middle, top), (first, middle)) if start < end)
+            )
+        parent, first, top = (top, middle, top - 1) if rank >= middle else (top, first, middle - 1)
+
+
+def double_binary(rank: int, size: int) -> tuple[Tree, Tree]:
+    """Two trees: odd ranks are leaves of the first, and even ranks of the second (but for 0, if p is odd)."""
+
+    def by_lowest_bit(me: int) -> tuple[int | None, list[int]]:
+        bit = me & -me
+        halves = [1 << step for step in reversed(range(((bit or size) - 1).bit_length()))]
+        above = [me + half for half in halves if me + half < size][:1]
+        if me == 0:
+            return None, above
+        parent = me ^ bit | 2 * bit
+        return parent if parent < size else me ^ bit, above + [me - half for half in halves[:1]]
+
+    first = _turned(*by_lowest_bit(rank), size, 0)
+    if size % 2:
+        return first, _turned(*by_lowest_bit((rank - 1) % size), size, 1)
+    parent, children = by_lowest_bit(size - 1 - rank)
+    return first, Tree(
+        None if parent is None else size - 1 - parent, tuple(size - 1 - child for child in children)
+    )

@@ -1,0 +1,69 @@
+"""Phases that algorithms share. Each works on a schedule's `result` or `blocks`."""
+
+from .basics import distances, hand_over, joined
+from .circular import (
+    bruck_allgather,
+    circulant_allgather,
+    circulant_reduce_scatter,
+    dissemination_barrier,
+    linear_allgather,
+    linear_alltoall,
+    ring_allgather,
+    ring_reduce_scatter,
+)
+from .halving import (
+    doubling_allgather,
+    doubling_gather,
+    fold_pairs,
+    halving_reduce_scatter,
+    power_of_two_ranks,
+    power_of_two_shares,
+    rabenseifner_allreduce,
+    rabenseifner_reduce,
+    unfold_pairs,
+)
+from .prefix import doubling_scan, linear_exscan, linear_scan
+from .rooted import (
+    binomial_gather,
+    binomial_scatter,
+    linear_gather,
+    linear_reduce,
+    linear_scatter,
+    tree_barrier,
+    tree_bcast,
+    tree_reduce,
+)
+
+__all__ = [
+    "binomial_gather",
+    "binomial_scatter",
+    "bruck_allgather",
+    "circulant_allgather",
+    "circulant_reduce_scatter",
+    "dissemination_barrier",
+    "distances",
+    "doubling_allgather",
+    "doubling_gather",
+    "doubling_scan",
+    "fold_pairs",
+    "halving_reduce_scatter",
+    "hand_over",
+    "joined",
+    "linear_allgather",
+    "linear_alltoall",
+    "linear_exscan",
+    "linear_gather",
+    "linear_reduce",
+    "linear_scan",
+    "linear_scatter",
+    "power_of_two_ranks",
+    "power_of_two_shares",
+    "rabenseifner_allreduce",
+    "rabenseifner_reduce",
+    "ring_allgather",
+    "ring_reduce_scatter",
+    "tree_barrier",
+    "tree_bcast",
+    "tree_reduce",
+    "unfold_pairs",
+]
