@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .findings import Finding, Report, RulesError
 from .model import MAX_SETTING, Block, Rule
-from .names import algorithm_name, collective_name, several, shown
+from .names import algorithm_name, byte_count, collective_name, several, shown
 from .numbers import ALGORITHMS, COLLECTIVE_NAMES
 from .ranges import UNBOUNDED, from_thresholds
 
@@ -66,12 +66,12 @@ class ClassicReader:
             raise self._report.error(self._slip.line, f"{self._slip.text} ({consequence})") from None
         if self._word:
             self._expect_heading()
-            if self._slip:
-                self._report.warnings.add(self._slip.line, self._slip.text)
             self._report.warnings.add(
                 self._next_line,
                 "left over: all from here on lies beyond the declared counts, and is not used",
             )
+        if self._slip:  # the numbers may add up by chance, and mean something else
+            self._report.warnings.add(self._slip.line, self._slip.text)
         return collectives
 
     def _version(self) -> None:
@@ -211,9 +211,8 @@ def _advice(word: str) -> str:
         return ": no number may be negative"
     if re.fullmatch(r"0[0-9]{1,19}", word):
         return ": a leading 0 makes a number octal, so leave it out"
-    if match := re.fullmatch(r"([1-9][0-9]{0,9})([kmg])(?:i?b)?", word, re.I | re.A):
-        meant = int(match[1]) * 1024 ** ("kmg".index(match[2].lower()) + 1)
-        return f": write {meant}, since Open MPI would read {match[1]}"
     if re.fullmatch(r"[0-9]+", word):
         return ": it is too large"
+    if meant := byte_count(word):
+        return f": write {meant}, since Open MPI would pass over the unit"
     return ": this format holds whole numbers, and comments that start with #"

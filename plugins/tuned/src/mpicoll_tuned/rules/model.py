@@ -117,9 +117,10 @@ class RuleSet:
         """Check a block, and put it after the collective's others."""
         try:
             collective = collective_name(collective)
-            self.blocks.setdefault(collective, []).append(_checked(collective, block))
+            block = _checked(collective, block)
         except ValueError as error:
             raise RulesError("", 0, str(error)) from None
+        self.blocks.setdefault(collective, []).append(block)
 
     def block_for(self, collective: str, comm_size: int, distribution: str = ANY) -> Block | None:
         blocks = self.blocks.get(collective_name(collective), ())

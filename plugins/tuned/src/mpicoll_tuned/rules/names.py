@@ -1,7 +1,7 @@
-"""From what people write to the names of collectives and algorithms. Faults are ValueErrors."""
+"""From what people write to collectives, algorithms and sizes, and back into messages."""
 
+import re
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 from .numbers import ALGORITHMS, ALIASES, COLLECTIVE_NAMES, IGNORE, NATIVE
 
@@ -25,12 +25,14 @@ def by_spelling(names: Iterable[str]) -> dict[str, str]:
 
 
 def suggestion(word: str, names: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
     nearest = get_close_matches(word[:80].lower(), list(names), 1)
     return f"; did you mean {nearest[0]}?" if nearest else ""
 
 
 def collective_name(written: int | str) -> str:
-    """The collective with that id or name."""
+    """The collective with that id or name, or a ValueError."""
     written = _as_number(written)
     if isinstance(written, int):
         if not 0 <= written < len(COLLECTIVE_NAMES):
@@ -42,7 +44,7 @@ def collective_name(written: int | str) -> str:
 
 
 def algorithm_name(collective: str, written: int | str | None) -> str | None:
-    """The algorithm with that number or name; None for 0 or `ignore`."""
+    """The algorithm with that number or name; None for 0 or `ignore`; else a ValueError."""
     numbered = ALGORITHMS.get(collective, {})
     written = 0 if written is None else _as_number(written)
     if written == 0:
@@ -63,6 +65,12 @@ def algorithm_name(collective: str, written: int | str | None) -> str | None:
         advice = suggestion(written, known.values()) or f"; choose from {', '.join(known.values())}"
         raise ValueError(f"{collective} has no algorithm {shown(written)}{advice}")
     return None if name == IGNORE else name
+
+
+def byte_count(written: str) -> int | None:
+    """4096 for `4096`, `4k` or `4 KiB`."""
+    match = re.fullmatch(r"([0-9]{1,19}) ?(?:([kmg])(?:i?b)?|b)?", written.strip().lower())
+    return int(match[1]) << 10 * " kmg".index(match[2] or " ") if match else None
 
 
 def _as_number(written: int | str) -> int | str:
