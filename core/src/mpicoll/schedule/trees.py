@@ -56,7 +56,7 @@ def chains(rank: int, size: int, root: int = 0, fanout: int = 1) -> Tree:
 
 
 def binary(rank: int, size: int, root: int = 0) -> Tree:
-    """Filled level by level. Counting from the root, the odd ranks are on one side and the even on the other."""
+    """Filled level by level. Counting from the root, odd ranks are on one side and even on the other."""
     me = (rank - root) % size
     width = 1 << (me + 1).bit_length() - 1  # of this rank's level, which starts at rank width - 1
     parent = width // 2 - 1 + (me + 1) % (width // 2) if me else None
@@ -64,9 +64,9 @@ def binary(rank: int, size: int, root: int = 0) -> Tree:
 
 
 def in_order_binary(rank: int, size: int) -> Tree:
-    """Each subtree is a run of ranks that ends at its own root, so folding children in order keeps rank order.
+    """The last rank is the root, and each subtree is a run of ranks that ends at its own root.
 
-    The last rank is the root.
+    So folding children in order keeps rank order.
     """
     parent, first, top = None, 0, size - 1
     while True:

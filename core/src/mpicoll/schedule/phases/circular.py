@@ -40,7 +40,7 @@ def dissemination_barrier(s: Schedule) -> None:
 
 
 def ring_reduce_scatter(s: Schedule) -> None:
-    """Each block goes round the ring, gathering its sum, and ends at its own rank. Does not keep rank order."""
+    """Each block goes round the ring, gathering its sum out of rank order, and ends at its own rank."""
     for step in range(1, s.size):
         s.send(s.blocks[s.rank - step], to=s.right)
         s.recv_reduce(s.blocks[s.rank - step - 1], source=s.left)
@@ -63,7 +63,7 @@ def _skips(size: int) -> list[tuple[int, int]]:
 
 
 def circulant_reduce_scatter(s: Schedule) -> None:
-    """Träff's: hand the far half of the open blocks, counted from our own, to the rank where that half starts.
+    """Träff's: hand the far half of the open blocks, counted from our own, to the rank where it starts.
 
     Takes ceil(log p) steps and moves p-1 blocks, for any p. Does not keep rank order.
     """

@@ -14,7 +14,7 @@ def _paired(size: int) -> int:
 
 
 def fold_pairs(s: Schedule, vector: Region) -> list[int]:
-    """In each of the first p - p' pairs, the even rank takes over the odd one's vector. Returns the p' left."""
+    """In each of the first p - p' pairs, the even rank folds in the odd one's vector. Returns the p' left."""
     paired = _paired(s.size)
     if s.rank < paired and s.rank % 2:
         s.send(vector, to=s.left)
@@ -31,7 +31,7 @@ def unfold_pairs(s: Schedule, region: Region) -> None:
 
 @contextmanager
 def power_of_two_shares(s: Schedule) -> Iterator[tuple[Schedule | None, Callable[[int, int], Region]]]:
-    """Reduce-scatter among p' ranks, of which some also act for a rank that rests and gets its block afterwards.
+    """Reduce-scatter among p' ranks, some acting also for a rank that rests and gets its block afterwards.
 
     Yields that group (None to a resting rank) and `shares(member, width)`: the blocks owed to the aligned run
     of `width` members that holds `member`.

@@ -1,0 +1,97 @@
+"""The algorithms that tuned can run, by name: its own, and those that packages and scripts add."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib import import_module
+from importlib.metadata import entry_points
+from typing import Any
+
+from mpicoll.mca import output
+from mpicoll.schedule import Algorithm
+
+from .algorithms import COLLECTIVES
+
+ENTRY_POINTS = "mpicoll.tuned"
+
+_added: dict[tuple[str, str], Algorithm] = {}
+
+
+@cache
+def built_in(collective: str) -> dict[str, Algorithm]:
+    """Tuned's own algorithms, in the order of their numbers. A collective's file is imported on demand."""
+    if collective not in COLLECTIVES:
+        return {}
+    module = import_module(f".algorithms.{collective}", __package__)
+    return {each.name: each for each in vars(module).values() if isinstance(each, Algorithm)}
+
+
+def algorithms(collective: str) -> dict[str, Algorithm]:
+    """All algorithms for a collective, tuned's own first."""
+    _load_entry_points()
+    return built_in(collective) | {
+        name: each for (owner, name), each in _added.items() if owner == collective
+    }
+
+
+def find(collective: str, name: str) -> Algorithm | None:
+    """Other packages are imported only for a name that is not tuned's own."""
+    return built_in(collective).get(name) or algorithms(collective).get(name)
+
+
+def register(algorithm: Algorithm) -> Algorithm:
+    """Add an algorithm, so that settings and rules can name it. Call it on all ranks, before any wrap."""
+    if not isinstance(algorithm, Algorithm):
+        raise TypeError(f"expected a function marked with @mpicoll.schedule.algorithm, not {algorithm!r}")
+    from .rules.names import spelling
+
+    collective, name = algorithm.collective, algorithm.name
+    if algorithm.inter:
+        raise ValueError(f"{name} is for intercommunicators, which tuned does not serve")
+    if not re.fullmatch(r"[A-Za-z][\w-]*", name):
+        raise ValueError(f"{name!r} cannot name an algorithm: use a letter, then letters, digits, _ and -")
+    others = [each.name for each in _added.values() if each.collective == collective and each != algorithm]
+    if spelling(name) in map(spelling, ["ignore", "native", *built_in(collective), *others]):
+        raise ValueError(f"{collective} already has an algorithm called {name}")
+    _added[collective, name] = algorithm
+    return algorithm
+
+
+def agree(allgather: Callable[[Any], Sequence[Any]]) -> None:
+    """Collective: leave out, on all ranks, each added algorithm that some rank does not have."""
+    _load_entry_points()
+    held = allgather(set(_added))
+    for collective, name in sorted(set.union(*held) - set.intersection(*held)):
+        _added.pop((collective, name), None)
+        lacking = next(rank for rank, keys in enumerate(held) if (collective, name) not in keys)
+        output("coll_tuned").warn_job(
+            f"leaving out the {collective} algorithm {name}: rank {lacking} does not have it"
+        )
+
+
+def configure(
+    algorithm: Algorithm, *, faninout: int = 0, segsize: int | None = None, max_requests: int | None = None
+) -> Algorithm:
+    """Set those options that the algorithm has. None, or a `faninout` of 0, leaves an option as it is."""
+    fan = faninout or None
+    wanted = {"fanout": fan, "radix": fan, "segment": segsize, "max_requests": max_requests}
+    return algorithm.with_options(
+        **{
+            option: value
+            for option, value in wanted.items()
+            if value is not None and option in algorithm.options
+        }
+    )
+
+
+@cache
+def _load_entry_points() -> None:
+    for point in sorted(entry_points(group=ENTRY_POINTS), key=lambda point: (point.name, point.value)):
+        try:
+            register(point.load())
+        except (Exception, SystemExit) as error:
+            output("coll_tuned").warn_job(
+                f"leaving out the algorithm {point.name} ({point.value}): {type(error).__name__}: {error}"
+            )
