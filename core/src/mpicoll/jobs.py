@@ -6,7 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Literal, NamedTuple
@@ -131,6 +131,25 @@ def run(
             _end(process)
             raise
     return subprocess.CompletedProcess(job.argv, process.returncode, out, err)
+
+
+def lines(job: Job) -> Iterator[str]:
+    """Run a job and yield its standard output as it comes. Raises JobError if it fails."""
+    with subprocess.Popen(
+        job.argv, env=job.env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, errors="replace"
+    ) as process:
+        try:
+            yield from iter(process.stdout.readline, "") if process.stdout else ()
+        except BaseException:
+            _end(process)
+            raise
+    if process.returncode:
+        raise JobError(f"the job ended with status {process.returncode}")
+
+
+def inside_job() -> bool:
+    """Whether this process was started as a rank, by mpiexec, srun or their like."""
+    return any(name in os.environ for name in ("PMI_RANK", "PMI_ID", "PMIX_RANK", "PALS_RANKID"))
 
 
 def _end(process: "subprocess.Popen[str]") -> tuple[str, str]:

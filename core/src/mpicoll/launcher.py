@@ -4,6 +4,7 @@ import atexit
 import builtins
 import os
 import runpy
+import stat
 import sys
 import time
 from contextlib import suppress
@@ -23,14 +24,15 @@ def main(args: list[str]) -> None:
     from .autoinstall import arm
 
     args = _take_options(args)
+    manager = _process_manager()
     try:
         arm()
         _run(args)
     except (SystemExit, KeyboardInterrupt) as stop:
-        _end_job_at_exit(stop)
+        end_job_at_exit(stop, manager)
         raise
     except BaseException as error:
-        _end_job_at_exit(error)
+        end_job_at_exit(error, manager)
         traceback = _programs_part(error.__traceback__)
         sys.excepthook(type(error), error.with_traceback(traceback), traceback)
         sys.exit(1)
@@ -82,6 +84,8 @@ def _run(args: list[str]) -> None:
     elif first in ("-c", "-"):
         _search_first("")
         source, name = (args[1], "<string>") if first == "-c" else (sys.stdin.buffer.read(), "<stdin>")
+        if first == "-":
+            vars(program).update(__file__=name, __cached__=None)
         exec(compile(source, name, "exec", dont_inherit=True), vars(program))
     elif os.path.isdir(first) or _is_archive(first):
         _search_first(os.path.abspath(first), always=True)
@@ -121,15 +125,36 @@ def _programs_part(traceback: TracebackType | None) -> TracebackType | None:
     return traceback
 
 
-def _end_job_at_exit(cause: BaseException) -> None:
-    """Have MPI abort instead of finalising, which would wait for ranks that are waiting for this one."""
-    mpi = sys.modules.get("mpi4py.MPI")
-    if mpi is None or (isinstance(cause, SystemExit) and cause.code in (None, 0)):
+def end_job_at_exit(cause: BaseException, manager: int | None = None) -> None:
+    """Abort instead of finalising, which would wait for ranks that are waiting for this one."""
+    code = cause.code if isinstance(cause, SystemExit) else 130 if isinstance(cause, KeyboardInterrupt) else 1
+    status = code if isinstance(code, int) else int(code is not None)
+    if not status:
         return
-    from mpi4py.run import set_abort_status
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi is not None and mpi.Is_initialized():
+        from mpi4py.run import set_abort_status
 
-    set_abort_status(cause if isinstance(cause, SystemExit | KeyboardInterrupt) else 1)
-    atexit.register(let_output_drain)
+        set_abort_status(status)
+        atexit.register(let_output_drain)
+    elif manager is not None:
+        atexit.register(_abort_without_mpi, manager, status)
+
+
+def _process_manager() -> int | None:
+    """The connection that MPICH's and Intel's mpiexec hand to each rank, if this process holds one."""
+    with suppress(KeyError, ValueError, OSError):
+        descriptor = int(os.environ["PMI_FD"])
+        if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+            return descriptor
+    return None
+
+
+def _abort_without_mpi(manager: int, status: int) -> None:
+    """Those two overlook a rank that exits before MPI_Init, and let the others wait in it for ever."""
+    let_output_drain()
+    with suppress(OSError):
+        os.write(manager, f"cmd=abort exitcode={status}\n".encode())
 
 
 def let_output_drain() -> None:

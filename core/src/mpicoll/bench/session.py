@@ -1,0 +1,55 @@
+"""Carrying out a plan: on the ranks of this job, or in a new job that reports back line by line."""
+
+import json
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from mpicoll import jobs
+
+from .plan import Plan
+from .report import Result
+
+_MARK = "mpicoll-bench: "  # sets our lines apart from whatever else the ranks print
+
+# First the description of the job, then each result as it comes.
+Events = Iterator[dict[str, Any] | Result]
+
+
+def in_this_job(plan: Plan) -> Events:
+    from mpi4py import MPI
+
+    from .measure import compare, describe_job
+
+    yield describe_job(MPI.COMM_WORLD)
+    for cell in plan.cells(MPI.COMM_WORLD.size):
+        yield compare(MPI.COMM_WORLD, cell, plan.seconds)
+
+
+def in_new_job(
+    plan: Plan,
+    ranks: int,
+    mca: Mapping[str, object] | None = None,
+    mpiexec: str | None = None,
+    mpiexec_args: Sequence[str] = (),
+) -> Events:
+    program = ["-m", "mpicoll", "-m", __name__, json.dumps(asdict(plan))]
+    for line in jobs.lines(jobs.prepare(ranks, program, mca=mca, mpiexec=mpiexec, mpiexec_args=mpiexec_args)):
+        other, _, ours = line.partition(_MARK)
+        sys.stderr.write(other)
+        if ours:
+            event = json.loads(ours)
+            yield Result.from_row(event) if "ratio" in event else event
+
+
+def _serve(plan: Plan) -> None:
+    from mpi4py import MPI
+
+    for event in in_this_job(plan):
+        if MPI.COMM_WORLD.rank == 0:
+            print(_MARK + json.dumps(event.as_row() if isinstance(event, Result) else event), flush=True)
+
+
+if __name__ == "__main__":
+    _serve(Plan(**json.loads(sys.argv[1])))

@@ -1,0 +1,175 @@
+"""A cell's buffers and arguments on one rank, and the result that it must give, worked out with NumPy."""
+
+from collections.abc import Iterable
+from itertools import accumulate, cycle, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from mpi4py import MPI
+from numpy.typing import NDArray
+
+from .plan import REDUCTIONS, Cell
+
+ROOT = 0
+PERIOD = 1009  # of the data: a prime, so that a misplaced block shows
+DISTINCT_COUNTS = 257
+UNWRITTEN = 101  # what the receive buffer holds before a checked call
+
+_OPERATORS: dict[str, tuple[MPI.Op, np.ufunc]] = {
+    "sum": (MPI.SUM, np.add),
+    "max": (MPI.MAX, np.maximum),
+    "min": (MPI.MIN, np.minimum),
+}
+
+
+class Piece(NamedTuple):
+    """Part of a result: ``length`` items from ``start`` of these ranks' inputs, reduced if several."""
+
+    ranks: range
+    start: int
+    length: int
+
+
+class Shape(NamedTuple):
+    """What one rank sends (a block for each rank, or just one) and what it must receive."""
+
+    sends: list[int]
+    receives: list[Piece]
+
+
+def shape_of(name: str, n: int, rank: int, size: int) -> Shape:
+    everyone = range(size)
+    uneven = name[-1] in "vw" or name == "reduce_scatter"
+
+    def blocks(owner: int = 0) -> list[int]:
+        return [n - n // 4 * (uneven and (owner + r) % 2) for r in everyone]
+
+    def my_block(ranks: range, lengths: list[int]) -> Piece:
+        return Piece(ranks, sum(lengths[:rank]), lengths[rank])
+
+    def only(r: int) -> range:
+        return range(r, r + 1)
+
+    if name.startswith("alltoall"):
+        return Shape(blocks(rank), [my_block(only(r), blocks(r)) for r in everyone])
+    if name.startswith("reduce_scatter"):
+        return Shape(blocks(), [my_block(everyone, blocks())])
+    if name.startswith("scatter"):
+        return Shape(blocks() if rank == ROOT else [], [my_block(only(ROOT), blocks())])
+    if "gather" in name:
+        pieces = [Piece(only(r), 0, length) for r, length in enumerate(blocks())]
+        return Shape([blocks()[rank]], pieces if rank == ROOT or name.startswith("all") else [])
+    contributors = {
+        "allreduce": everyone,
+        "barrier": range(0),
+        "bcast": only(ROOT),
+        "exscan": range(rank),
+        "reduce": everyone if rank == ROOT else range(0),
+        "scan": range(rank + 1),
+    }[name]
+    return Shape([n], [Piece(contributors, 0, n)] if contributors else [])
+
+
+class Workload:
+    """One cell, ready to run on any communicator with this rank and size."""
+
+    def __init__(self, cell: Cell, rank: int, size: int) -> None:
+        self.cell, self._name, self._rank, self._size = cell, cell.blocking_name, rank, size
+        self._type = MPI.Datatype.fromcode(np.dtype(cell.dtype).char)
+        self._op, self._ufunc = _OPERATORS[cell.op]
+        rooted = self._name in ("gather", "gatherv", "reduce", "scatter", "scatterv")
+        self._in_place = cell.in_place and (rank == ROOT or not rooted)
+        distinct = min(DISTINCT_COUNTS, cell.count // 2 + 1) if cell.vary_count else 1
+        self._shapes = [shape_of(self._name, cell.count - k, rank, size) for k in range(distinct)]
+        sent = max(sum(shape.sends) for shape in self._shapes)
+        received = max(sum(piece.length for piece in shape.receives) for shape in self._shapes)
+        self._send = self._items(Piece(range(rank, rank + 1), 0, sent))
+        self._recv = np.empty(max(received, sent if self._in_place else cell.count), cell.dtype)
+        # Zeros stay zeros however often they are reduced in place.
+        self._recv.fill(0)
+        arguments = self._object_arguments if cell.form == "object" else self._buffer_arguments
+        self._calls = [() if self._name == "barrier" else arguments(shape) for shape in self._shapes]
+        self._upcoming = cycle(self._calls)
+
+    def run(self, comm: MPI.Comm, calls: int) -> None:
+        """Make the call that many times, with as little around it as Python allows."""
+        method = getattr(comm, self.cell.method)
+        if self.cell.collective == self._name:
+            for arguments in islice(self._upcoming, calls):
+                method(*arguments)
+        else:
+            for arguments in islice(self._upcoming, calls):
+                method(*arguments).Wait()
+
+    def check(self, comm: MPI.Comm) -> bool:
+        """Call afresh, at the largest and the smallest count; say whether this rank's results are right."""
+        verdicts = [self._check(comm, self._shapes[i], self._calls[i]) for i in {0, len(self._calls) - 1}]
+        self._recv.fill(0)
+        return all(verdicts)
+
+    def _check(self, comm: MPI.Comm, shape: Shape, arguments: tuple[Any, ...]) -> bool:
+        self._recv.fill(UNWRITTEN)
+        if self._in_place or (self._name == "bcast" and self._rank == ROOT):
+            self._place_input(shape)
+        answer = getattr(comm, self.cell.method)(*arguments)
+        if self.cell.collective != self._name:
+            answer.Wait()
+        if not shape.receives:
+            return True
+        if self.cell.form == "object":
+            got = answer if isinstance(answer, list) else [answer]
+        else:
+            ends = list(accumulate(piece.length for piece in shape.receives))
+            got = np.split(self._recv, ends)[:-1]
+        return len(got) == len(shape.receives) and all(
+            np.array_equal(np.atleast_1d(part), self._items(piece))
+            for part, piece in zip(got, shape.receives)
+        )
+
+    def _place_input(self, shape: Shape) -> None:
+        before = shape.receives[: self._rank] if "gather" in self._name else []
+        start = sum(piece.length for piece in before)
+        self._recv[start : start + sum(shape.sends)] = self._send[: sum(shape.sends)]
+
+    def _items(self, piece: Piece) -> NDArray[Any]:
+        """Small whole numbers, so that every order of reduction gives the same result."""
+        index = (np.arange(PERIOD) + piece.start) % PERIOD
+        inputs = [((index * index + 7 * r * index + r) % 61).astype(self.cell.dtype) for r in piece.ranks]
+        period = self._ufunc.reduce(inputs, dtype=self.cell.dtype)
+        return np.tile(period, piece.length // PERIOD + 1)[: piece.length]
+
+    def _buffer_arguments(self, shape: Shape) -> tuple[Any, ...]:
+        name, receives = self._name, [piece.length for piece in shape.receives]
+        if name == "bcast":
+            return self._spec(self._recv, receives), ROOT
+        send = self._spec(self._send, shape.sends, vector=name in ("alltoallv", "alltoallw", "scatterv"))
+        recv = self._spec(self._recv, receives, vector=name[-1] in "vw" and name != "scatterv")
+        if name == "exscan" or (self._in_place and name in REDUCTIONS):
+            recv = self._spec(self._recv, shape.sends)
+        if self._in_place:
+            send, recv = (send, MPI.IN_PLACE) if name.startswith("scatter") else (MPI.IN_PLACE, recv)
+        if name == "reduce_scatter":
+            return send, recv, shape.sends, self._op
+        return send, recv, *self._op_and_root()
+
+    def _spec(self, array: NDArray[Any], counts: list[int], vector: bool = False) -> Any:
+        if not counts:
+            return None
+        view = array[: sum(counts)]
+        starts = [0, *accumulate(counts[:-1])]
+        if self._name == "alltoallw":
+            return [view, counts, [start * view.itemsize for start in starts], [self._type] * self._size]
+        if self.cell.form == "spec":
+            return [view, counts, starts, self._type] if vector else [view, self._type]
+        return [view, counts] if vector else view
+
+    def _object_arguments(self, shape: Shape) -> tuple[Any, ...]:
+        parts: Iterable[Any] = np.split(self._send, list(accumulate(shape.sends)))[:-1]
+        # Programs pass one number as a number.
+        plain = self.cell.count == 1 and self.cell.dtype in ("float64", "int64", "complex128")
+        objects = [part.item() if plain else part for part in parts]
+        return objects if self._name in ("alltoall", "scatter") else objects[0], *self._op_and_root()
+
+    def _op_and_root(self) -> list[Any]:
+        rooted = self._name in ("bcast", "gather", "gatherv", "reduce", "scatter", "scatterv")
+        return [self._op] * (self._name in REDUCTIONS) + [ROOT] * rooted

@@ -1,0 +1,175 @@
+"""``mpicoll info``: the components, and each parameter with its value and where that came from."""
+
+import os
+import sys
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated, Any, NamedTuple
+
+import typer
+from rich.table import Column, Table
+
+import mpicoll
+from mpicoll.mca import Component, Framework, Param, SettingError, params
+from mpicoll.mca.errors import did_you_mean
+
+from ._shared import McaOption, apply_settings, console, settings_from, start_mpi
+
+
+class Section(NamedTuple):
+    """The parameters of a component, or (under the name ``base``) of a framework."""
+
+    framework: str
+    name: str
+    params: list[Param[Any]]
+    component: Component | None = None
+
+
+def command(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="NAME", help="Describe only these frameworks, components or parameters."),
+    ] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", "-a", help="Describe every parameter in full.")
+    ] = False,
+    parsable: Annotated[
+        bool, typer.Option("--parsable", help="One fact a line, as ompi_info has it.")
+    ] = False,
+    mca: McaOption = None,
+) -> None:
+    """Show the components, and each parameter with its value and where that came from."""
+    apply_settings(settings_from(mca))
+    frameworks = _open_frameworks()
+    sections = list(_sections(frameworks))
+    if names:
+        sections = _select(sections, [name.lower() for name in names])
+    about = {} if names else _about()
+    if parsable:
+        print("\n".join(_parsable(about, sections)))
+    else:
+        _show(about, sections, in_full=everything or bool(names))
+    sys.stdout.flush()
+    for framework in frameworks:  # the warnings and errors that a job would meet
+        framework.agree(lambda answer: [answer])
+
+
+def _open_frameworks() -> list[Framework]:
+    mpi = start_mpi()
+    threads = mpi.Query_thread() == mpi.THREAD_MULTIPLE
+    modules = [name for name in ("mpicoll.coll", "mpicoll.topo") if find_spec(name)]
+    frameworks = [import_module(name).framework for name in modules]
+    for framework in frameworks:
+        framework.find_available(threads, threads)
+    return frameworks
+
+
+def _about() -> dict[str, str]:
+    from mpicoll.engine import describe
+
+    libraries = {name: import_module(name).__version__ for name in ("mpi4py", "numpy")}
+    return {"mpicoll": mpicoll.__version__, **describe(), "python": sys.version.split()[0], **libraries}
+
+
+def _sections(frameworks: list[Framework]) -> Iterator[Section]:
+    yield Section("mca", "base", [params.param_files, params.read_ompi])
+    for framework in frameworks:
+        yield Section(framework.name, "base", framework._own_params())
+        for component in framework.components:
+            yield Section(framework.name, component.name, component.params, component)
+
+
+def _select(sections: list[Section], names: list[str]) -> list[Section]:
+    """Keep what any name selects; ``coll sm``, a framework and its component, is one selection."""
+    labels = [(s.framework, s.name, f"{s.framework}_{s.name}") for s in sections]
+    if any("_".join(names) == label[2] for label in labels):
+        names = ["_".join(names)]
+    known = {word for label in labels for word in label}
+    known |= {name for s in sections for param in s.params for name in (param.name, *param.synonyms)}
+    for name in names:
+        if not any(word.startswith(name) for word in known):
+            raise typer.BadParameter(f"nothing is called {name!r}{did_you_mean(name, known)}")
+    prefixes = tuple(names)
+    chosen = []
+    for section, label in zip(sections, labels):
+        if any(word.startswith(prefixes) for word in label):
+            chosen.append(section)
+        elif some := [
+            p for p in section.params if any(n.startswith(prefixes) for n in (p.name, *p.synonyms))
+        ]:
+            chosen.append(section._replace(params=some, component=None))
+    return chosen
+
+
+def _current(param: Param[Any]) -> tuple[str, str]:
+    try:
+        value = param.value
+    except SettingError:
+        return "?", "bad value"
+    return str(value).lower() if isinstance(value, bool) else str(value), str(param.source)
+
+
+def _show(about: dict[str, str], sections: list[Section], in_full: bool) -> None:
+    facts = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
+    for fact in about.items():
+        facts.add_row(*fact)
+    components = _table("Framework", "Component", "Version", "Priority", "State")
+    settings = _table("Parameter", "Value", "Source", *(["Meaning"] if in_full else []))
+    for section in sections:
+        if c := section.component:
+            priority = [_current(p)[0] for p in c.params if p.name == f"{c.output.name}_priority"] or [""]
+            state = f"{c.state}: {c.reason}" if c.reason else c.state
+            style = {"available": None, "failed": "red"}.get(c.state, "dim")
+            components.add_row(section.framework, c.name, c.version, priority[0], state, style=style)
+        for param in section.params:
+            value, source = _current(param)
+            cells = [param.name, value or '""', source, *([_meaning(param)] if in_full else [])]
+            settings.add_row(*map(_printable, cells), style=None if source == "default" else "bold")
+    screen = console()
+    for table in (facts, components, settings):
+        if table.row_count:
+            screen.print(table, "")
+
+
+def _table(*headings: str) -> Table:
+    columns = [Column(heading, overflow="fold", no_wrap=heading == "Parameter") for heading in headings]
+    return Table(*columns, box=None, pad_edge=False, header_style="bold underline")
+
+
+def _meaning(param: Param[Any]) -> str:
+    notes = [param.type, f"default {param.default!r}"]
+    notes += [
+        f"{word} {n}" for word, n in (("from", param.minimum), ("up to", param.maximum)) if n is not None
+    ]
+    notes += [f"also called {name}" for name in param.synonyms]
+    choices = ", ".join(f"{number} {name}" for number, name in (param.choices or {}).items())
+    return f"{param.help.rstrip('.')} ({', '.join(notes)})" + (f": {choices}" if choices else "")
+
+
+def _printable(text: str) -> str:
+    """One line, even of a value with line breaks or with bytes that are not UTF-8."""
+    return os.fsencode(text).decode(errors="backslashreplace").replace("\n", "\\n")
+
+
+def _parsable(about: dict[str, str], sections: list[Section]) -> Iterator[str]:
+    def line(*fields: str) -> str:
+        *keys, value = fields
+        value = '"' + value.replace('"', '\\"') + '"' if ":" in value else value
+        return _printable(":".join([*keys, value]))
+
+    for what, text in about.items():
+        yield line("about", what.lower().replace(" ", "_"), text)
+    for section in sections:
+        head = f"mca:{section.framework}:{section.name}"
+        if component := section.component:
+            yield line(head, "version", f"component:{component.version}")
+            yield line(head, "state", component.state)
+            if component.reason:
+                yield line(head, "reason", component.reason)
+        for param in section.params:
+            value, source = _current(param)
+            fields = [("value", value), ("source", source), ("help", param.help)]
+            fields += [(f"enumerator:value:{n}", name) for n, name in (param.choices or {}).items()]
+            fields += [("type", {"str": "string"}.get(param.type, param.type))]
+            yield from (line(head, "param", param.name, *field) for field in fields)
