@@ -1,7 +1,7 @@
 """Typed parameters that know where their value came from."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
 
@@ -21,6 +21,7 @@ class Param(Generic[T]):
     """A setting, typed by its default. It is read at the first use of ``value`` and then stays.
 
     ``choices`` maps numbers to names: the user gives either, and the value is the name.
+    ``parse`` replaces the reading of the text, and raises ValueError for a bad one.
     ``synonyms`` are other full names for the same setting.
     ``same_on_all_ranks=False`` exempts it from the comparison between ranks.
     ``from_ompi`` says whether ``OMPI_MCA_*`` may set it: always, never, or, given another
@@ -36,6 +37,7 @@ class Param(Generic[T]):
         choices: Mapping[int, str] | None = None,
         minimum: float | None = None,
         maximum: float | None = None,
+        parse: Callable[[str], T] | None = None,
         synonyms: Sequence[str] = (),
         same_on_all_ranks: bool = True,
         from_ompi: "bool | Param[bool]" = True,
@@ -52,6 +54,7 @@ class Param(Generic[T]):
         self.maximum = maximum
         self.synonyms = tuple(synonyms)
         self.same_on_all_ranks = same_on_all_ranks
+        self._own_parser: Callable[[str], T] | None = parse
         self._from_ompi = from_ompi
         self._source = Source("default")
         self._warnings: list[str] = []
@@ -127,6 +130,8 @@ class Param(Generic[T]):
         return cast(T, value)
 
     def _parse(self, text: str) -> Any:
+        if self._own_parser is not None:
+            return self._own_parser(_bare(text))
         if self.type == "str":
             return os.path.expanduser(text) if text.startswith("~/") else text
         if self.choices is not None:
@@ -139,10 +144,9 @@ class Verbosity(Param[int]):
     """The level of an output stream: each rank's own affair, and free to change at any time."""
 
     def __init__(self, full_name: str, help: str) -> None:
-        super().__init__(full_name, 0, help, minimum=-1, same_on_all_ranks=False)
-
-    def _parse(self, text: str) -> int:
-        return values.parse_verbosity(_bare(text))
+        super().__init__(
+            full_name, 0, help, minimum=-1, parse=values.parse_verbosity, same_on_all_ranks=False
+        )
 
 
 class ComponentList(Param[str]):
@@ -150,10 +154,7 @@ class ComponentList(Param[str]):
 
     def __init__(self, framework: str) -> None:
         help = f"The {framework} components to use: a,b for only these, ^a,b for all but these, empty for all"
-        super().__init__(framework, "", help, from_ompi=False)
-
-    def _parse(self, text: str) -> str:
-        return values.parse_component_list(_bare(text))
+        super().__init__(framework, "", help, parse=values.parse_component_list, from_ompi=False)
 
     @property
     def names(self) -> list[str]:
