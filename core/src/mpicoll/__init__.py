@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .coll import Call, Module, hosts, providers, trace
+    from .coll import Call, Module, ft_event, hosts, providers, trace
     from .comm import install, wrap
     from .mca import Param, SettingError, hookimpl, output, set_param
 
@@ -14,7 +14,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that importing mpicoll starts neither MPI nor NumPy.
 _HOMES = {
-    ".coll": ("Call", "Module", "hosts", "providers", "trace"),
+    ".coll": ("Call", "Module", "ft_event", "hosts", "providers", "trace"),
     ".comm": ("install", "wrap"),
     ".mca": ("Param", "SettingError", "hookimpl", "output", "set_param"),
 }
@@ -24,6 +24,7 @@ __all__ = [
     "Module",
     "Param",
     "SettingError",
+    "ft_event",
     "hookimpl",
     "hosts",
     "install",

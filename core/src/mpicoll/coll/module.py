@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..engine import Call, Scheduled
 from ..engine.slots import SLOTS
-from ..schedule import Algorithm, Shape
+from ..schedule import COLLECTIVES, Algorithm, Shape
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -45,8 +46,11 @@ class Module:
     def __init__(self, priority: int, *algorithms: Algorithm, **slots: Callable[..., Any]) -> None:
         """Each collective is served by the first of its `algorithms` that can, and else handed down."""
         self.priority = priority
-        for collective in dict.fromkeys(each.collective for each in algorithms):
-            self.serve(collective, first_of(each for each in algorithms if each.collective == collective))
+        candidates: dict[str, list[Algorithm]] = {}
+        for each in algorithms:
+            candidates.setdefault(each.collective, []).append(each)
+        for collective, choices in candidates.items():
+            self.serve(collective, partial(_first_able, choices))
         for name, function in slots.items():
             if name not in SLOTS and name not in ("enable", "disable", "ft_event", "duplicate"):
                 raise TypeError(f"a module has no slot {name!r}")
@@ -58,7 +62,9 @@ class Module:
         `choose(shape, nbytes)` gives an algorithm, a plain slot, or None to hand down; so does an algorithm
         that lacks what it needs. The answer is kept, and may change only at the `sizes` (`Call.nbytes`).
         """
-        slot = Scheduled(collective, choose, sizes)
+        if collective not in COLLECTIVES:
+            raise ValueError(f"no collective is called {collective!r}")
+        slot = Scheduled(choose, sizes)
         setattr(self, collective, slot)
         setattr(self, "i" + collective, slot)
 
@@ -79,6 +85,5 @@ class SharedModule(Module):
         return self
 
 
-def first_of(algorithms: Iterable[Algorithm]) -> Chooser:
-    candidates = tuple(algorithms)
-    return lambda shape, nbytes: next((each for each in candidates if not each.lacks(shape)), None)
+def _first_able(algorithms: list[Algorithm], shape: Shape, nbytes: int) -> Algorithm | None:
+    return next((each for each in algorithms if not each.lacks(shape)), None)

@@ -191,7 +191,7 @@ class _TurnedBlocks(Blocks):
 def _authors_line() -> Line:
     """The innermost caller outside this package, or else the library phase that made the step."""
     frame = innermost = sys._getframe(3)
-    while frame.f_globals.get("__package__") == __package__:
+    while frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
         if frame.f_back is None or frame.f_code.co_name == "build":
             frame = innermost
             break

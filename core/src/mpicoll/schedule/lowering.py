@@ -80,6 +80,8 @@ class _Lowering:
     # One method for each verb of an Action.
 
     def send(self, action: Action) -> None:
+        if len(action.source) == 1 and len(self.read(action.source)) > 1:
+            self.make_copies(self.atoms(action.source))  # cheaper than packing all of the message
         spans = self.contiguous(self.read(action.source))
         for transfer in self.start(Opcode.SEND, action, spans):
             for atom in self.atoms(action.source):

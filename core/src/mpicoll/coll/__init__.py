@@ -1,0 +1,21 @@
+"""The coll framework: modules, their selection, and the function table."""
+
+from ..engine import Call
+from ..engine.requests import join
+from .events import ft_event
+from .module import Module, SharedModule
+from .queries import components, hosts, providers, trace
+from .selection import framework
+
+__all__ = [
+    "Call",
+    "Module",
+    "SharedModule",
+    "components",
+    "framework",
+    "ft_event",
+    "hosts",
+    "join",
+    "providers",
+    "trace",
+]

@@ -1,0 +1,78 @@
+"""native: the MPI library's own collectives, but for the calls that libraries get wrong or cannot make."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mpi4py import MPI
+
+from ...engine import Call, library, params
+from ...engine.requests import join
+from ...engine.slots import SlotSpec
+from ...mca import Param, hookimpl
+from ..context import context_of
+from ..module import Module, SharedModule, Slot
+from ..selection import legal_slots
+
+priority = Param("coll_native_priority", 20, "Priority of the native component")
+
+
+def _reduces_rightly(call: Call, polled: bool) -> bool:
+    """Whether every library gives what NumPy would."""
+    op, dtype = call.op, call.dtype
+    assert op is not None and call.datatype is not None
+    if call.in_place and call.collective.startswith("reduce_scatter"):
+        return False
+    if not op.is_predefined:
+        return not polled  # the progress thread would run Python under the library's lock
+    if dtype is None:
+        return call.datatype.is_predefined  # few libraries reduce derived datatypes
+    if dtype.itemsize <= 2 and dtype.kind != "b":  # sums saturate, and 16-bit floats are mostly unknown
+        return dtype.kind in "iu" and op in (MPI.BAND, MPI.BOR, MPI.BXOR)
+    if op in (MPI.MAX, MPI.MIN):  # NaN loses, and unsigned numbers are compared with a sign
+        return dtype.kind == "i"
+    return dtype.kind != "b" or op in (MPI.LAND, MPI.LOR, MPI.LXOR)
+
+
+def _slot(spec: SlotSpec, limit: float, polled: bool) -> Slot:
+    method, reduces = spec.library_method, spec.form.reduces
+
+    def slot(call: Call) -> Any:
+        if call.nbytes > limit or (reduces and not _reduces_rightly(call, polled)):
+            return call.hand_down()
+        outcome = method(call.comm, *call.args)
+        return join([outcome]) if polled else outcome
+
+    return slot
+
+
+def _can_fill(spec: SlotSpec, comm: MPI.Comm, large_counts: bool) -> bool:
+    """A slot stays empty if some rank may have to refuse a call, and the others could not know."""
+    form = spec.form
+    if form.neighborhood and isinstance(comm, MPI.Cartcomm):
+        dims, periods, _ = MPI.Cartcomm.Get_topo(comm)
+        if any(periodic and extent <= 2 for extent, periodic in zip(dims, periods, strict=True)):
+            return False  # libraries cross the blocks of a peer that is both neighbours
+    if form.name == "reduce" and comm.Is_inter():
+        return False  # the ranks beside the root are not told the datatype
+    return (
+        large_counts or form.name == "barrier" or not (form.displaced or form.neighborhood or comm.Is_inter())
+    )
+
+
+@hookimpl
+def register_params() -> list[Param[int]]:
+    return [priority]
+
+
+@hookimpl
+def comm_query(comm: MPI.Comm) -> Module:
+    context = context_of(comm)
+    large_counts = library.has_large_counts() and params.message_limit.value == params.INT_MAX
+    limit = float("inf") if large_counts else params.message_limit.value
+    slots = {
+        spec.name: _slot(spec, limit, spec.nonblocking and context.channel.wire.progresses_alone)
+        for spec in legal_slots(context.group, isinstance(comm, MPI.Topocomm))
+        if _can_fill(spec, comm, large_counts)
+    }
+    return SharedModule(priority.value, **slots)

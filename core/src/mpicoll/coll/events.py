@@ -1,0 +1,28 @@
+"""Telling the modules of a checkpoint."""
+
+from __future__ import annotations
+
+from .context import live
+
+_STATES = ("checkpoint", "continue", "restart")
+
+
+def ft_event(state: str) -> None:
+    """Announce "checkpoint" before the processes are saved, and "continue" or "restart" afterwards.
+
+    Collective over all processes. Running non-blocking calls finish first; then the modules of every
+    communicator release, or rebuild, what cannot be saved. This is no recovery from a dead rank.
+    """
+    if state not in _STATES:
+        raise ValueError(f"the state must be one of {', '.join(_STATES)}, not {state!r}")
+    contexts = list(live)
+    for context in contexts:
+        if context.unsettled:
+            context.unsettled(False)
+        context.channel.drain()
+    # A module may use those below it, so it lets go before them and comes back after them.
+    order = -1 if state == "checkpoint" else 1
+    for context in contexts:
+        for layer, _ in context.enabled[::order]:
+            if layer.module.ft_event:
+                layer.module.ft_event(state)

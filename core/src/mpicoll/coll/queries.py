@@ -1,0 +1,43 @@
+"""Asking about a wrapped communicator."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mpi4py import MPI
+
+from .context import context_of
+from .selection import legal_slots
+from .table import Served
+
+
+def providers(comm: MPI.Comm) -> dict[str, str]:
+    """For each slot, the component that gets its calls first. That one may hand some of them down."""
+    context = context_of(comm)
+    slots = legal_slots(context.group, isinstance(context.comm, MPI.Topocomm))
+    return {slot.name: chain[0][0] for slot in slots if (chain := context.table.chain(slot.number))}
+
+
+def components(comm: MPI.Comm) -> list[str]:
+    """The components with a module on this communicator, from the highest priority down."""
+    return list(dict.fromkeys(layer.name for layer, _ in reversed(context_of(comm).enabled)))
+
+
+def hosts(comm: MPI.Comm) -> list[int]:
+    """The host of each rank, numbered from 0 in order of appearance. Local."""
+    return list(context_of(comm).hosts)
+
+
+@contextmanager
+def trace(comm: MPI.Comm) -> Iterator[list[Served]]:
+    """Gives a list that grows by (slot, served_by, algorithm) with each call on the communicator."""
+    table = context_of(comm).table
+    calls: list[Served] = []
+    table.traces.append(calls)
+    table.traced = True
+    try:
+        yield calls
+    finally:
+        table.traces = [other for other in table.traces if other is not calls]
+        table.traced = bool(table.traces)

@@ -1,0 +1,96 @@
+"""Choosing a communicator's modules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ..engine.slots import BY_NUMBER, SlotSpec
+from ..mca import ComponentError, Framework, Param
+from ..schedule import Shape
+from .module import Module, SharedModule
+from .stack import Stack
+
+if TYPE_CHECKING:
+    from .context import Context
+
+crossover = Param(
+    "coll_base_crossover",
+    4,
+    "basic is linear on up to this many ranks, and logarithmic above",
+    minimum=1,
+    synonyms=["coll_basic_crossover"],
+)
+
+framework = Framework("coll")
+
+
+def legal_slots(group: Shape, has_topology: bool) -> list[SlotSpec]:
+    return [
+        slot
+        for slot in BY_NUMBER
+        if (has_topology or not slot.form.neighborhood)
+        and not (group.remote_size and slot.form.name in ("scan", "exscan"))
+    ]
+
+
+def select(context: Context, allgather: Callable[[Any], list[Any]]) -> None:
+    """Collective: ask every component, and enable their modules from the lowest priority up."""
+    stack = None
+    for component, module, priority in framework.query(
+        context.channel.wire.components, allgather, comm=context.plain
+    ):
+        if not isinstance(module, Module):
+            raise ComponentError(
+                f"comm_query of {component.name} must return a mpicoll.Module, not {module!r}"
+            )
+        below = context.view(stack) if module.enable or module.disable else None
+        if module.enable and not framework.attempt(component, allgather, partial(module.enable, below)):
+            framework.output.verbose(1, f"{component.name} withdrew its module")
+            continue
+        framework.output.verbose(20, f"{component.name} is enabled with priority {priority}")
+        stack = Stack(component.name, module, stack)
+        context.enabled.append((stack, below))
+    _complete(context, stack)
+
+
+def can_duplicate(parent: Context) -> bool:
+    return all(layer.module.duplicate for layer, _ in parent.enabled)
+
+
+def duplicate(parent: Context, context: Context) -> None:
+    """Local: give a Dup its parent's ranking, less the modules that cannot follow without communicating."""
+    stack = None
+    for layer, _ in parent.enabled:
+        module = layer.module
+        if not module.duplicate:
+            continue
+        shared = isinstance(module, SharedModule) and not module.disable
+        below = None if shared else context.view(stack)
+        twin = module if shared else module.duplicate(below)
+        stack = layer if twin is module and stack is layer.below else Stack(layer.name, twin, stack)
+        context.enabled.append((stack, below))
+    context.table = context.table_for(stack or context.plain_stack)
+
+
+def _complete(context: Context, stack: Stack | None) -> None:
+    modules = [layer.module for layer, _ in context.enabled]
+    for slot in legal_slots(context.group, False):
+        if not any(getattr(module, slot.name) for module in modules):
+            names = ", ".join(layer.name for layer in stack or ()) or "none"
+            raise ComponentError(
+                f"no component provides {slot.name} on a communicator of {context.group.size} "
+                f"(enabled: {names}); include basic in coll"
+            )
+    assert stack is not None
+    context.table = context.table_for(stack)
+    if framework.output.enabled(1):
+        served: dict[str, list[str]] = {}
+        for slot in BY_NUMBER:
+            if chain := context.table.chain(slot.number):
+                served.setdefault(chain[0][0], []).append(slot.name)
+        for name, slots in served.items():
+            framework.output.verbose(
+                1, f"on a communicator of {context.group.size}, {name} serves {' '.join(slots)}"
+            )

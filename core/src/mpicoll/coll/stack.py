@@ -1,0 +1,58 @@
+"""The enabled modules, and the chain of them that each slot's calls go down."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..engine import Call, Scheduled, params
+from ..engine.slots import BY_NUMBER, SlotSpec
+from .module import Module, Slot
+
+Chain = tuple[tuple[str, Slot], ...]
+
+
+class Stack:
+    """A module on top of those below it. Duplicates of a communicator share all of a stack that they can."""
+
+    def __init__(self, name: str, module: Module, below: Stack | None) -> None:
+        self.name, self.module, self.below = name, module, below
+        self.chains: list[Any] = [None] * len(BY_NUMBER)
+
+    def __iter__(self) -> Iterator[Stack]:
+        """The layers from the top down."""
+        layer: Stack | None = self
+        while layer:
+            yield layer
+            layer = layer.below
+
+    def chain(self, slot: SlotSpec, progresses_alone: bool) -> Chain:
+        if self.chains[slot.number] is None:
+            chain = self.below.chain(slot, progresses_alone) if self.below else ()
+            if function := self._function(slot):
+                place = 0
+                if slot.nonblocking and not progresses_alone and isinstance(function, Scheduled):
+                    # Our progress would need the GIL, or a thread that we may not have: the library goes first.
+                    place = next((at + 1 for at, (name, _) in enumerate(chain) if name == "native"), 0)
+                chain = (*chain[:place], (self.name, function), *chain[place:])
+            self.chains[slot.number] = chain
+        return self.chains[slot.number]
+
+    def device_chain(self, slot: SlotSpec) -> Chain:
+        """Only the library knows device memory. Modules that never touch buffers may watch it go there."""
+        chain: list[tuple[str, Slot]] = []
+        for layer in self:
+            if layer.name == "native":
+                return (*chain, ("native", _to_library))
+            if layer.module.device_buffers and (function := getattr(layer.module, slot.name)):
+                chain.append((layer.name, function))
+        return ()
+
+    def _function(self, slot: SlotSpec) -> Slot | None:
+        function = getattr(self.module, slot.name)
+        keeps_order = self.module.serial_fold or isinstance(function, Scheduled)
+        return function if keeps_order or not slot.form.reduces or params.associative.value else None
+
+
+def _to_library(call: Call) -> Any:
+    return BY_NUMBER[call._slot].library_method(call.comm, *call.args)

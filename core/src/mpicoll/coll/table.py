@@ -1,0 +1,59 @@
+"""A communicator's function table."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mpi4py import MPI
+
+from ..engine import Call, requests
+from ..engine.arguments import Arguments
+from ..engine.call import make_call
+from ..engine.extension import base
+from ..engine.slots import BY_NUMBER, SlotSpec
+from .stack import Chain, Stack
+
+if TYPE_CHECKING:
+    from .context import Context
+
+
+class Served(NamedTuple):
+    """A call in a trace."""
+
+    slot: str
+    served_by: str | None
+    algorithm: str | None
+
+
+class Table(base.TableBase):
+    """Leads from a communicator object to a stack. The compiled methods use it directly while it is `fast`."""
+
+    def __init__(self, context: Context, stack: Stack) -> None:
+        group = context.group
+        sizes = group.rank, group.size, len(group.sources), len(group.destinations)
+        super().__init__(stack.chains, context.channel, *sizes, False)
+        self.context, self.stack, self.group = context, stack, group
+        self.traces: list[list[Served]] = []
+
+    def chain(self, number: int) -> Chain:
+        return self.stack.chain(BY_NUMBER[number], self.channel.wire.progresses_alone)
+
+    def record(self, call: Call) -> None:
+        for trace in self.traces:
+            trace.append(Served(call.slot, call.served_by, call.algorithm))
+
+    def call(self, comm: MPI.Comm, slot: SlotSpec, args: tuple[Any, ...]) -> Any:
+        """The general way in, for any arguments at all."""
+        try:
+            parsed = Arguments(slot, self.group, args)
+        except MPI.Exception as error:  # the library would have told the communicator's error handler
+            comm.Call_errhandler(error.Get_error_code())
+            raise
+        chain = self.stack.device_chain(slot) if parsed.on_device else self.chain(slot.number)
+        call = make_call(self, comm, chain, parsed)
+        outcome = call._dispatch()
+        if not slot.nonblocking:
+            call._unpack()
+        elif parsed.is_staged and not parsed.adopted:
+            return requests.join([outcome], call)
+        return outcome

@@ -1,0 +1,82 @@
+"""Dup and Idup, which inherit their parent's ranking and so cost little more than the library's."""
+
+from __future__ import annotations
+
+from array import array
+from functools import partial
+from typing import Any
+
+from mpi4py import MPI
+
+from ..coll import selection
+from ..coll.context import Context
+from ..engine import library, requests
+from ..engine.channel import NO_TAG, Channel
+from .collectives import METHODS
+from .wrapping import exchange_on, new_context, open_context
+
+
+def adopt_duplicate(parent: Context, made: Any, ask_afresh: bool) -> None:
+    """Collective: give a new Dup its context."""
+    channel = parent.channel.duplicate()
+    if parent.group.remote_size:
+        for request in _start_tag_exchange(parent, channel):
+            requests.wait(request)
+    else:
+        METHODS["allgather"](parent.plain, array("i", [channel.tag]), channel.tags)
+    context = new_context(type(parent.comm)(made), channel, parent)
+    if ask_afresh or not selection.can_duplicate(parent) or NO_TAG in channel.tags:
+        context = _select_afresh(context)
+    else:
+        selection.duplicate(parent, context)
+    context.attach()
+    made._table = context.table
+
+
+def adopt_pending_duplicate(parent: Context, made: Any, request: MPI.Request) -> MPI.Request:
+    """Local: give an Idup its context, and return the request that the program is to wait for.
+
+    Modules that cannot follow without communicating join at the first blocking call.
+    """
+    channel = parent.channel.duplicate()
+    exchange = _start_tag_exchange(parent, channel)
+    if library.allows_threads():
+        request, exchange = requests.join([request, *exchange]), []
+    context = new_context(type(parent.comm)(made), channel, parent)
+    context.unsettled = partial(_settle, context, made, exchange, selection.can_duplicate(parent))
+    selection.duplicate(parent, context)
+    made._table = context.table
+    return request
+
+
+def _start_tag_exchange(parent: Context, channel: Channel) -> list[MPI.Request]:
+    own = array("i", [channel.tag])
+    if not parent.group.remote_size:
+        return [parent.comm.Iallgather(own, channel.tags)]
+    tags, peers = memoryview(channel.tags), range(len(channel.tags))
+    receives = [request for peer in peers for request in parent.channel.irecv(tags[peer : peer + 1], peer)]
+    return receives + [request for peer in peers for request in parent.channel.isend(own, peer)]
+
+
+def _settle(context: Context, made: Any, exchange: list[MPI.Request], complete: bool, blocking: bool) -> None:
+    while exchange:
+        requests.wait(exchange.pop())
+    if NO_TAG in context.channel.tags or (blocking and not complete):
+        context.unsettled = None
+        context = _select_afresh(context)
+        made._table = context.table
+    elif not complete:
+        return
+    context.attach()
+
+
+def _select_afresh(context: Context) -> Context:
+    if NO_TAG in context.channel.tags:  # some rank's wire is full
+        context.close()
+        fresh = open_context(context.comm)
+        fresh.topology = context.topology
+        return fresh
+    context.channel.drain()
+    context.disable_modules()
+    selection.select(context, exchange_on(context))
+    return context

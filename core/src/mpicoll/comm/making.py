@@ -1,0 +1,120 @@
+"""The methods that make and free communicators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from pkgutil import resolve_name
+from typing import Any
+
+from mpi4py import MPI
+
+from ..coll.context import Context, find_context
+from .collectives import table_of
+from .duplicating import adopt_duplicate, adopt_pending_duplicate
+from .wrapping import derive
+
+
+def deriving(method: Callable[..., Any]) -> Callable[..., Any]:
+    """One of mpi4py's constructors, with its result wrapped."""
+
+    @wraps(method)
+    def construct(self: Any, *args: Any, **keywords: Any) -> Any:
+        return derive(self, method(self, *args, **keywords))
+
+    return construct
+
+
+def _parent(comm: Any, blocking: bool) -> Context | None:
+    table = table_of(comm, blocking)
+    return table.context if table else None
+
+
+def _release(comm: Any) -> None:
+    if (context := _parent(comm, False)) and not predefined_name(comm):
+        context.close()
+
+
+def predefined_name(comm: MPI.Comm) -> str | None:
+    return "COMM_WORLD" if comm == MPI.COMM_WORLD else "COMM_SELF" if comm == MPI.COMM_SELF else None
+
+
+class Making:
+    """For every kind of communicator."""
+
+    __slots__ = ()
+
+    Split = deriving(MPI.Comm.Split)
+    Split_type = deriving(MPI.Comm.Split_type)
+    Create = deriving(MPI.Comm.Create)
+
+    def Dup(self: Any, info: MPI.Info | None = None) -> Any:
+        """Duplicate a communicator."""
+        parent, made = _parent(self, True), MPI.Comm.Dup(self, info)
+        if parent:
+            adopt_duplicate(parent, made, ask_afresh=bool(info))
+        return made
+
+    def Dup_with_info(self: Any, info: MPI.Info) -> Any:
+        """Duplicate a communicator with hints."""
+        parent, made = _parent(self, True), MPI.Comm.Dup_with_info(self, info)
+        if parent:
+            adopt_duplicate(parent, made, ask_afresh=True)
+        return made
+
+    def Clone(self) -> Any:
+        """Clone an existing communicator."""
+        return Making.Dup(self)
+
+    def Idup(self: Any, info: MPI.Info | None = None) -> tuple[Any, MPI.Request]:
+        """Nonblocking duplicate a communicator."""
+        parent, (made, request) = _parent(self, False), MPI.Comm.Idup(self, info)
+        return made, adopt_pending_duplicate(parent, made, request) if parent else request
+
+    def Idup_with_info(self: Any, info: MPI.Info) -> tuple[Any, MPI.Request]:
+        """Nonblocking duplicate a communicator with hints."""
+        parent, (made, request) = _parent(self, False), MPI.Comm.Idup_with_info(self, info)
+        return made, adopt_pending_duplicate(parent, made, request) if parent else request
+
+    # The attribute on the handle would release our state too, but only when the library lets go of it.
+
+    def Free(self: Any) -> None:
+        """Free a communicator."""
+        _release(self)
+        MPI.Comm.Free(self)
+
+    def Disconnect(self: Any) -> None:
+        """Disconnect from a communicator."""
+        if context := find_context(self):
+            context.channel.drain()
+        _release(self)
+        MPI.Comm.Disconnect(self)
+
+    def free(self: Any) -> None:
+        """Call `Free` if not null or predefined."""
+        if not predefined_name(self):
+            MPI.Comm.free(self)
+
+    def __reduce__(self: Any) -> Any:
+        name = predefined_name(self)
+        if name and getattr(MPI, name) is self:
+            return resolve_name, (f"mpi4py.MPI:{name}",)
+        return MPI.Comm.__reduce__(self)
+
+
+class IntraMaking:
+    __slots__ = ()
+
+    Create_group = deriving(MPI.Intracomm.Create_group)
+
+    def Create_intercomm(
+        self: Any, local_leader: int, peer_comm: MPI.Intracomm, remote_leader: int, tag: int = 0
+    ) -> Any:
+        """Create intercommunicator. The other group must call this on a wrapped communicator too."""
+        return derive(self, MPI.Intracomm.Create_intercomm(self, local_leader, peer_comm, remote_leader, tag))
+
+
+class InterMaking:
+    __slots__ = ()
+
+    Merge = deriving(MPI.Intercomm.Merge)

@@ -1,0 +1,118 @@
+"""Giving a communicator its context: a channel, and modules chosen for it."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+from mpi4py import MPI
+
+from ..coll import context as contexts
+from ..coll import selection
+from ..coll.builtin import basic
+from ..coll.context import Context, find_context, group_of
+from ..coll.stack import Stack
+from ..engine import library, requests, startup
+from ..engine.channel import Channel, Process, connect
+from ..mca import set_rank
+from .objects import moving
+from .objects.parcels import Pickler
+
+CommType = TypeVar("CommType", bound=MPI.Comm)
+
+#: Our subclass of each of mpi4py's classes; classes.py fills it in.
+SUBCLASSES: dict[type, Any] = {}
+
+_TOPOLOGIES = {MPI.CART: MPI.Cartcomm, MPI.GRAPH: MPI.Graphcomm, MPI.DIST_GRAPH: MPI.Distgraphcomm}
+_OWN_PICKLER = Pickler(MPI.Pickle(pickle.dumps, pickle.loads))  # whatever the program does to MPI.pickle
+
+
+def wrap(comm: CommType) -> CommType:
+    """The same communicator, with its collectives served by components, as are those made from it.
+
+    Collective the first time for each communicator; local after that. A null communicator stays as it is.
+    """
+    if not isinstance(comm, MPI.Comm):
+        raise TypeError(f"wrap takes an mpi4py communicator, not {type(comm).__name__}")
+    if not comm or contexts.finished:
+        return comm
+    if not MPI.Is_initialized() or MPI.Is_finalized():
+        raise RuntimeError("wrap needs MPI to be running: call it between MPI.Init and MPI.Finalize")
+    context = find_context(comm) or open_context(_as_stock(comm))
+    if getattr(comm, "_table", None) is context.table:
+        return comm
+    wrapper = SUBCLASSES[type(context.comm)](comm)
+    wrapper._table = context.table
+    return wrapper
+
+
+def derive(parent: MPI.Comm, made: CommType) -> CommType:
+    """What a wrapped communicator makes is wrapped, and keeps the class that mpi4py gave it."""
+    if not made or not find_context(parent):
+        return made
+    wrapper = SUBCLASSES.get(type(made), type(made))(made)
+    wrapper._table = open_context(_as_stock(made)).table
+    return wrapper
+
+
+def _as_stock(comm: MPI.Comm) -> MPI.Comm:
+    """An object of the most specific stock class, which outlives a Free through the user's object."""
+    if comm.Is_inter():
+        return MPI.Intercomm(comm)
+    return _TOPOLOGIES.get(MPI.Comm.Get_topology(comm), MPI.Intracomm)(comm)
+
+
+def new_context(comm: MPI.Comm, channel: Channel, parent: Context | None = None) -> Context:
+    context = Context(comm, channel, parent.group if parent else group_of(comm), SUBCLASSES[type(comm)])
+    if parent:
+        context.plain_stack, context.topology = parent.plain_stack, parent.topology
+    else:
+        context.plain_stack = Stack("basic", basic.module_for(comm, 0, linear_up_to=4), None)
+    return context
+
+
+def open_context(comm: MPI.Comm) -> Context:
+    """Collective. If the ranks cannot agree, all of them raise and nothing is kept."""
+    set_rank(MPI.COMM_WORLD.rank)
+    startup.start()
+    context = new_context(comm, connect(comm))
+    try:
+        wire = context.channel.wire
+        if not wire.token:
+            _meet(context)
+        selection.select(context, exchange_on(context))
+    except BaseException:
+        context.close()
+        raise
+    context.attach()
+    return context
+
+
+def _meet(context: Context) -> None:
+    """The processes of a new wire compare components and settings."""
+    wire, allgather = context.channel.wire, exchange_on(context)
+    selection.framework.find_available(requests.progresses_alone(), library.allows_threads())
+    wire.components = selection.framework.agree(allgather)
+    startup.limit_messages()
+    wire.meet(allgather(Process.this()))
+
+
+def exchange_on(context: Context) -> Callable[[Any], list[Any]]:
+    """An allgather of objects by the plain algorithms, which between two groups covers both."""
+    allgather = partial(moving.allgather, context.plain, context.group, _OWN_PICKLER)
+    if not context.group.remote_size:
+        return allgather
+
+    def over_both_groups(item: Any) -> list[Any]:
+        remote = allgather(item)
+        local = allgather(remote if context.group.rank == 0 else None)[0]
+        return [
+            item
+            for _, item in sorted(
+                zip(context.channel.ranks, remote + local, strict=True), key=lambda pair: pair[0]
+            )
+        ]
+
+    return over_both_groups

@@ -1,0 +1,173 @@
+"""Reading all the arguments of a call: which matter on this rank, and whether they fit together."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from itertools import accumulate
+from operator import index
+from typing import Any
+
+from mpi4py import MPI
+
+from ..schedule.collectives import ROOT_BESIDE, ROOT_HERE, Order, Shape
+from .messages import (
+    Message,
+    OnDevice,
+    integers,
+    is_on_device,
+    read_regular,
+    read_typed_vector,
+    read_vector,
+)
+from .operators import Operator, operator_for
+from .slots import SlotSpec
+from .staging import Staging
+
+
+def _means_in_place(argument: Any) -> bool:
+    return argument is None or argument is MPI.IN_PLACE
+
+
+def read_root(root: Any, group: Shape) -> int:
+    """As `Shape.root` has it."""
+    root = index(root)
+    if group.remote_size and root in (MPI.ROOT, MPI.PROC_NULL):
+        return ROOT_HERE if root == MPI.ROOT else ROOT_BESIDE
+    if not 0 <= root < (group.remote_size or group.size):
+        raise MPI.Exception(MPI.ERR_ROOT)
+    return root
+
+
+class Arguments:
+    """One call's arguments. `send` and `recv` are None where this rank has none, or passes IN_PLACE."""
+
+    send: Message | None = None
+    recv: Message | None = None
+    op: MPI.Op | None = None
+    operator: Operator | None = None
+    in_place = on_device = False
+    adopted = False  # by an executor, which keeps a non-blocking call alive and unpacks its result
+    root = nbytes = 0
+
+    def __init__(self, slot: SlotSpec, group: Shape, args: tuple[Any, ...]) -> None:
+        self.slot, self.form, self.group, self.args = slot, slot.form, group, args
+        if self.form.reduces:
+            self.op = args[-1 - self.form.rooted]
+            if not isinstance(self.op, MPI.Op):
+                raise TypeError(f"op must be an MPI.Op, not {type(self.op).__name__}")
+        if self.form.rooted:
+            self.root = read_root(args[-1], group)
+        if self.root == ROOT_BESIDE:
+            self.on_device = any(map(is_on_device, args[:2]))
+        elif args:
+            try:
+                self._read_buffers()
+            except OnDevice:
+                self.send = self.recv = None
+                self.on_device = True
+
+    @property
+    def order(self) -> Order:
+        return self.operator.order if self.operator else Order.ANY
+
+    @property
+    def vector(self) -> Message | None:
+        """The message that says what a reduction works on."""
+        return self.send or self.recv
+
+    @cached_property
+    def staging(self) -> Staging:
+        """The buffers as plain bytes. Derived datatypes are packed now, so only if somebody asks."""
+        return Staging(self.form, self.group.rank, self.send, self.recv, self.in_place, self.slot.nonblocking)
+
+    @property
+    def is_staged(self) -> bool:
+        return "staging" in vars(self) and bool(self.staging.memory)
+
+    def _read_buffers(self) -> None:
+        form, group = self.form, self.group
+        from_root = form.rooted and not form.reduces and not form.splits_result
+        sends = receives = True
+        if form.rooted:
+            is_root = self.root == (ROOT_HERE if group.remote_size else group.rank)
+            both = is_root and not group.remote_size and form.name != "bcast"
+            sends, receives = both or is_root == from_root, both or is_root != from_root
+        sendbuf, recvbuf = self.args[0], self.args[form.name != "bcast"]
+        if sends and receives and not group.remote_size and not form.neighborhood:
+            self.in_place = _means_in_place(recvbuf if from_root else sendbuf)
+        if receives and not (self.in_place and from_root):
+            holds_input = self.in_place and form.reduces and form.splits_input
+            self.recv = self._read(recvbuf, True, form.splits_result or holds_input, len(group.sources))
+        if sends and not (self.in_place and not from_root):
+            self.send = self._read(sendbuf, False, form.splits_input, len(group.destinations))
+        if form.reduces:
+            self._check_reduction()
+        elif self.send and self.recv and not group.remote_size and not form.neighborhood:
+            self._match_own_blocks(self.send, self.recv)
+        if not group.remote_size and not form.neighborhood:
+            self.nbytes = self._shared_size()
+
+    def _read(self, spec: Any, writable: bool, split: bool, neighbors: int) -> Message:
+        form, group = self.form, self.group
+        if not split or form.name == "reduce_scatter":
+            message = read_regular(spec, writable)
+        elif form.reduces:
+            message = read_regular(spec, writable, group.size)
+        else:
+            read = read_vector if form.displaced else read_regular
+            blocks = neighbors if form.neighborhood else group.remote_size or group.size
+            message = (read_typed_vector if form.name.endswith("w") else read)(spec, writable, blocks)
+        if message.borrowed_type:  # respell it so that the library can at least move it
+            items = list(spec) if isinstance(spec, list | tuple) else [spec]
+            spelt = [*(items if len(items) < 3 else items[:-1]), MPI.UINT16_T]
+            self.args = tuple(spelt if argument is spec else argument for argument in self.args)
+        return message
+
+    def _check_reduction(self) -> None:
+        vector, recv = self.vector, self.recv
+        assert vector is not None and self.op is not None
+        if self.form.name == "reduce_scatter":
+            shares = integers(self.args[2], self.group.size)
+            if sum(shares) != vector.counts[0]:
+                raise ValueError(f"recvcounts add up to {sum(shares)}, but the vector has {vector.counts[0]}")
+            if min(shares) < 0:
+                raise MPI.Exception(MPI.ERR_COUNT)
+            starts = [items * vector.layouts[0].extent for items in [0, *accumulate(shares[:-1])]]
+            vector.counts, vector.displacements = shares, starts
+            vector.datatypes *= len(shares)
+            vector.layouts *= len(shares)
+        if self.send and recv:
+            own = vector.counts[self.group.rank if self.form.splits_input else 0]
+            if vector.datatypes[0] != recv.datatypes[0]:
+                raise ValueError("the send and receive buffers of a reduction differ in datatype")
+            if own != recv.counts[0]:
+                raise ValueError(f"the send count is {own}, but the receive count is {recv.counts[0]}")
+        for message in filter(None, (self.send, recv)):
+            layout = message.layouts[0]
+            if layout.is_pair:  # reduced as C structures, padding and all
+                message.layouts = [layout._replace(size=layout.extent, dense=True)] * len(message.counts)
+        self.operator = operator_for(self.op, vector.datatypes[0], vector.layouts[0], self.slot.nonblocking)
+
+    def _match_own_blocks(self, send: Message, recv: Message) -> None:
+        """Libraries let a receive block be larger than what arrives in it; the rest stays untouched."""
+        form, rank = self.form, self.group.rank
+        block = rank if form.splits_result else 0
+        sent, room = send.sizes[rank if form.splits_input else 0], recv.sizes[block]
+        if sent == room:
+            return
+        count, left_over = divmod(sent, recv.layouts[block].size or 1)
+        if sent > room or left_over or form.name == "allgatherv":
+            raise MPI.Exception(MPI.ERR_TRUNCATE if sent > room else MPI.ERR_COUNT)
+        counts = [count if i == block or not form.displaced else old for i, old in enumerate(recv.counts)]
+        self.recv = replace(recv, counts=counts)
+
+    def _shared_size(self) -> int:
+        form = self.form
+        message = self.recv if form.name == "allgatherv" else self.vector
+        assert message is not None
+        if form.name in ("allgatherv", "reduce_scatter"):
+            return sum(message.sizes)
+        if form.displaced:
+            return 0
+        return message.sizes[0] * (self.group.size if form.splits_input or form.splits_result else 1)

@@ -1,0 +1,84 @@
+/* Calling the MPI library that mpi4py loaded, without having been compiled against it. */
+#include "core.h"
+
+#include <pthread.h>
+
+Library mpi = {.message_limit = INT_MAX};
+static PyObject *mpi_exception;
+
+#define UNPACK_TAG 1 /* Python uses 0 on the loopback */
+#define UNUSED_TAG 2
+
+static int wait_for(Handle *request)
+{
+    Status status;
+    int error = 0;
+    for (int done = 0; !done && !error;)
+        error = mpi.Test(request, &done, &status);
+    return error;
+}
+
+int library_unpack(const Unpack *u)
+{
+    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+    Handle receive = 0, send = 0;
+    pthread_mutex_lock(&one_at_a_time);
+    int error = mpi.Irecv(u->target, u->target_count, u->target_type, 0, UNPACK_TAG, mpi.loopback, &receive);
+    error = error ?: mpi.Isend(u->source, u->source_count, u->source_type, 0, UNPACK_TAG, mpi.loopback, &send);
+    error = error ?: wait_for(&send) ?: wait_for(&receive);
+    pthread_mutex_unlock(&one_at_a_time);
+    return error;
+}
+
+/* The value of a handle that the library wrote into a word. */
+Handle library_handle(const Handle *stored)
+{
+    uint32_t narrow;
+    memcpy(&narrow, stored, sizeof narrow);
+    return mpi.handle_size == sizeof narrow ? narrow : *stored;
+}
+
+PyObject *library_raise(int error)
+{
+    PyObject *exception = PyObject_CallFunction(mpi_exception, "i", error);
+    if (exception)
+        PyErr_SetObject(mpi_exception, exception);
+    Py_XDECREF(exception);
+    return NULL;
+}
+
+static bool passes_self_test(void)
+{
+    char sent[] = "mpicoll", received[sizeof sent] = "";
+    Unpack message = {sent, received, sizeof sent, sizeof sent, mpi.byte, mpi.byte};
+    Status status;
+    int found = 1;
+    return !library_unpack(&message) && !memcmp(sent, received, sizeof sent) &&
+           !mpi.Iprobe(0, UNUSED_TAG, mpi.loopback, &found, &status) && !found;
+}
+
+PyObject *library_bind(PyObject *module, PyObject *args)
+{
+    unsigned long long at[7], byte, loopback;
+    Py_ssize_t handle_size, status_size;
+    const char *status;
+    if (!PyArg_ParseTuple(args, "(KKKKKKK)KKny#O", at, at + 1, at + 2, at + 3, at + 4, at + 5, at + 6, &byte,
+                          &loopback, &handle_size, &status, &status_size, &mpi_exception))
+        return NULL;
+    Py_INCREF(mpi_exception);
+    if ((size_t)status_size > sizeof(Status) || (size_t)handle_size > sizeof(Handle))
+        Py_RETURN_FALSE;
+    mpi.Isend = (void *)at[0];
+    mpi.Issend = (void *)at[1];
+    mpi.Irecv = (void *)at[2];
+    mpi.Test = (void *)at[3];
+    mpi.Iprobe = (void *)at[4];
+    mpi.Grequest_start = (void *)at[5];
+    mpi.Grequest_complete = (void *)at[6];
+    mpi.byte = byte;
+    mpi.loopback = loopback;
+    mpi.handle_size = handle_size;
+    mpi.status_size = status_size;
+    memcpy(&mpi.empty_status, status, status_size);
+    return PyBool_FromLong(mpi.bound = passes_self_test());
+}

@@ -1,0 +1,162 @@
+"""One call of a collective, as slots see it."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+import numpy as np
+from mpi4py import MPI
+
+from ..schedule.collectives import Order, Shape
+from .arguments import Arguments
+from .extension import base
+from .messages import Message
+from .slots import BY_NUMBER
+from .staging import Dense, memory_at
+
+
+class Call(base.CallBase):
+    """What a slot is given. Decide whether to serve it only on what all ranks share.
+
+    The same on all ranks:
+
+    slot, collective, nonblocking   "iallreduce", "allreduce", True
+    nbytes     the vector of a bcast, reduce, allreduce, scan or exscan; all the blocks of an allgather(v),
+               gather, scatter, alltoall or reduce_scatter(_block); else, and between two groups, 0
+    op, order  of a reduction: the operator, and how freely operands may be combined
+    dtype      of a reduction whose items are single elements; else None
+    on_device  whether the buffers are device memory
+
+    Of this rank alone: `comm`, `args` (in order, as mpi4py takes them), `root` (as passed), `in_place`,
+    `datatype` (of a reduction), `send`, `recv`, and the arrays `input` and `result`. Once the call is served,
+    `served_by` names the component and `algorithm` its method; a slot may set the latter.
+    """
+
+    __slots__ = ()
+
+    comm: Any
+    args: tuple[Any, ...]
+    nonblocking: bool
+    in_place: bool
+    nbytes: int
+    op: MPI.Op | None
+    datatype: MPI.Datatype | None
+    dtype: np.dtype | None
+    served_by: str | None
+    algorithm: str | None
+
+    def hand_down(self, to: str | None = None) -> Any:
+        """Pass the call to the next module below, or straight `to` a component if that lies below."""
+        position = self._position + 1
+        if to is not None:
+            below = range(position, len(self._chain))
+            position = next((place for place in below if self._chain[place][0] == to), position)
+        return self._pass_to(position)
+
+    @property
+    def slot(self) -> str:
+        return BY_NUMBER[self._slot].name
+
+    @property
+    def collective(self) -> str:
+        return BY_NUMBER[self._slot].form.name
+
+    @property
+    def root(self) -> int | None:
+        return int(self.args[-1]) if BY_NUMBER[self._slot].form.rooted else None
+
+    @property
+    def order(self) -> Order:
+        return Order(self._order)
+
+    @property
+    def shape(self) -> Shape:
+        """What an algorithm's schedule for this call may depend on."""
+        return self._table.group._replace(
+            collective=self.collective, root=self._root, in_place=self.in_place, order=self.order
+        )
+
+    @property
+    def on_device(self) -> bool:
+        return self._parsed is not None and self._parsed.on_device
+
+    @property
+    def send(self) -> Message | None:
+        return self._arguments.send
+
+    @property
+    def recv(self) -> Message | None:
+        return self._arguments.recv
+
+    @property
+    def input(self) -> np.ndarray | None:
+        """The data to send as one flat array, of `dtype` or else bytes. With IN_PLACE it overlaps `result`."""
+        return self._flat(self._arguments.staging.input)
+
+    @property
+    def result(self) -> np.ndarray | None:
+        """The flat array to fill; None if this rank gets nothing."""
+        return self._flat(self._arguments.staging.result)
+
+    @property
+    def input_blocks(self) -> list[np.ndarray]:
+        return self._blocks(self._arguments.staging.input)
+
+    @property
+    def result_blocks(self) -> list[np.ndarray]:
+        return self._blocks(self._arguments.staging.result)
+
+    def _array(self, address: int, nbytes: int) -> np.ndarray:
+        return np.frombuffer(memory_at(address, nbytes), np.uint8 if self.dtype is None else self.dtype)
+
+    def _flat(self, dense: Dense) -> np.ndarray | None:
+        if dense.sizes is not None and BY_NUMBER[self._slot].form.displaced:
+            raise ValueError(
+                f"the blocks of {self.collective} may lie apart; use input_blocks or result_blocks"
+            )
+        return (
+            self._array(dense.address, sum(dense.sizes or [dense.blocks * dense.nbytes]))
+            if dense.blocks
+            else None
+        )
+
+    def _blocks(self, dense: Dense) -> list[np.ndarray]:
+        return [self._array(block.address, block.nbytes) for block in map(dense.block, range(dense.blocks))]
+
+    @property
+    def _arguments(self) -> Arguments:
+        if self._parsed is None:  # the compiled core read them
+            self._parsed: Arguments | None = Arguments(BY_NUMBER[self._slot], self._table.group, self.args)
+        return self._parsed
+
+    @property
+    def _unit(self) -> int:
+        return _unit_of(self._arguments)
+
+    def _for_compiled(self) -> tuple[Any, ...]:
+        staging, operator = self._arguments.staging, self._arguments.operator
+        self._arguments.adopted = True
+        unpacks = [(*u[:2], u.source_type.handle, *u[3:5], u.target_type.handle) for u in staging.unpacks]
+        reduction = (operator.kernel, operator.apply) if operator else (0, None)
+        return staging.input, staging.result, unpacks, *reduction
+
+    def _unpack(self) -> None:
+        if self._parsed and self._parsed.is_staged:
+            for copy in self._parsed.staging.unpacks:
+                copy.run()
+
+    def _unserved(self) -> NoReturn:
+        tried = ", ".join(name for name, _ in self._chain) or "none has that slot"
+        advice = "device buffers need the native component" if self.on_device else "include basic in coll"
+        raise RuntimeError(f"no component serves this {self.slot} ({tried}): {advice}")
+
+
+def _unit_of(parsed: Arguments) -> int:
+    return max(1, parsed.vector.layouts[0].size) if parsed.operator and parsed.vector else 1
+
+
+def make_call(table: Any, comm: MPI.Comm, chain: tuple[Any, ...], parsed: Arguments) -> Call:
+    vector = parsed.vector if parsed.operator else None
+    items = (vector.datatypes[0], vector.layouts[0].dtype) if vector else (None, None)
+    facts = parsed.in_place, parsed.root, parsed.order, parsed.nbytes, _unit_of(parsed), parsed.op, *items
+    return Call(table, comm, parsed.slot.number, chain, parsed.args, parsed, *facts)

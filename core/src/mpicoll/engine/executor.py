@@ -1,0 +1,161 @@
+"""Runs a program in Python. c/executor.c does the same, message for message."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from mpi4py import MPI
+
+from ..schedule.program import EVERYTHING, LANES, TO_INBOX, Opcode, Program, Ruler, Step, segment_bytes
+from ..schedule.regions import BLOCK, FIRST_SCRATCH, INBOX, Span
+from . import library, progress, requests
+from .channel import TRACKS
+from .staging import memory_at
+
+if TYPE_CHECKING:
+    from .call import Call
+
+Bytes = tuple[int, int]  # address, length
+
+
+def execute(program: Program, call: Call) -> MPI.Request | None:
+    """Serve a call: to its end if it is blocking, else behind a request."""
+    channel = call._table.channel
+    if call.nonblocking and program.slots and not library.allows_threads():
+        requests.refuse(call)
+    track = channel.calls % TRACKS
+    steps = _Execution(program, call, track).run()
+    channel.calls, call._arguments.adopted = (track + 1) % TRACKS, True
+    earlier = channel.python_runs.get(track)
+    if call.nonblocking:
+        request = requests.start_in_python(steps, earlier)
+        channel.python_runs[track] = request._run
+        return request
+    if earlier:
+        earlier.wait()
+    for _ in steps:
+        progress.pause()
+    return None
+
+
+@dataclass
+class _Transfer:
+    requests: list[MPI.Request]
+    holding: MPI.buffer | None = None
+    scatter: Sequence[Bytes] = ()
+    taken: int = 0
+
+
+@dataclass
+class _Lane:
+    tag: int
+    skip: int = 0
+    limit: int = EVERYTHING
+    transfers: dict[int, _Transfer] = field(default_factory=dict)
+
+
+def _clip(pieces: Sequence[Bytes], skip: int, limit: int) -> list[Bytes]:
+    kept = []
+    for address, length in pieces:
+        if (taken := min(length - skip, limit)) > 0:
+            kept.append((address + skip, taken))
+            limit -= taken
+        skip = max(0, skip - length)
+    return kept
+
+
+class _Execution:
+    def __init__(self, program: Program, call: Call, track: int) -> None:
+        self.program, self.call, self.channel, self.tag = program, call, call._table.channel, track * LANES
+        staging, self.operator = call._arguments.staging, call._arguments.operator
+        self.unit = call._unit
+        self.buffers = staging.input, staging.result
+        self.rulers = [Ruler(dense.sizes or dense.nbytes, self.unit) for dense in self.buffers]
+        sizes = [
+            end - start for start, end in (program.locate(like, self.rulers) for like in program.scratch)
+        ]
+        self.scratch = [MPI.buffer.allocate(size) for size in sizes]
+
+    def run(self) -> Iterator[bool]:
+        yield from self.run_lane(self.program.steps, _Lane(self.tag))
+        if self.call.nonblocking:
+            self.call._unpack()
+
+    def run_lane(self, steps: Sequence[Step], lane: _Lane) -> Iterator[bool]:
+        remaining = iter(steps)
+        for step in remaining:
+            if step.opcode in (Opcode.SEND, Opcode.RECV):
+                lane.transfers[step.slot] = self.start(step, lane)
+            elif step.opcode == Opcode.WAIT:
+                yield from self.finish(lane.transfers[step.slot])
+            elif step.opcode == Opcode.PIPELINE:
+                yield from self.pipeline(step, [next(remaining) for _ in range(step.skip)])
+            else:
+                self.compute(step, lane)
+
+    def locate(self, span: Span) -> Bytes:
+        start, end = self.program.locate(span, self.rulers)
+        if span.buffer >= FIRST_SCRATCH:
+            return self.scratch[span.buffer - FIRST_SCRATCH].address + start, end - start
+        block = span.lo // BLOCK
+        within = start - self.rulers[span.buffer].at(block * BLOCK)
+        return self.buffers[span.buffer].block(block).address + within, end - start
+
+    def start(self, step: Step, lane: _Lane) -> _Transfer:
+        pieces = _clip([*map(self.locate, step.spans)], lane.skip + step.skip, min(lane.limit, step.limit))
+        if step.spans and not pieces:
+            return _Transfer([])
+        transfer, sending = _Transfer([]), step.opcode == Opcode.SEND
+        if len(pieces) <= 1 and not step.flags & TO_INBOX:
+            memory = memory_at(*pieces[0]) if pieces else memory_at(0, 0)
+        elif sending:
+            memory = transfer.holding = MPI.buffer(b"".join(memory_at(*piece) for piece in pieces))
+        else:
+            memory = transfer.holding = MPI.buffer.allocate(sum(length for _, length in pieces))
+            transfer.scatter = () if step.flags & TO_INBOX else pieces
+        transfer.requests = (self.channel.isend if sending else self.channel.irecv)(
+            memory, step.peer, lane.tag
+        )
+        return transfer
+
+    def finish(self, transfer: _Transfer) -> Iterator[bool]:
+        moved = True
+        while not MPI.Request.Testall(transfer.requests):
+            yield moved
+            moved = False
+        for address, length in transfer.scatter:
+            memory_at(address, length)[:] = memory_at(self.take(transfer, length), length)
+
+    def take(self, transfer: _Transfer, length: int) -> int:
+        assert transfer.holding is not None
+        transfer.taken += length
+        return transfer.holding.address + transfer.taken - length
+
+    def compute(self, step: Step, lane: _Lane) -> None:
+        for target, length in _clip([self.locate(step.spans[-1])], lane.skip, lane.limit):
+            operands = [
+                self.take(lane.transfers[step.slot], length)
+                if span.buffer == INBOX
+                else self.locate(span)[0] + lane.skip
+                for span in step.spans[:-1]
+            ]
+            if step.opcode == Opcode.COPY:
+                memory_at(target, length)[:] = memory_at(operands[0], length)
+            elif self.operator:
+                self.operator.apply(operands[0], operands[1], target, length)
+
+    def pipeline(self, head: Step, body: Sequence[Step]) -> Iterator[bool]:
+        segment = segment_bytes(head.limit, self.unit)
+        longest = max((self.locate(step.spans[-1])[1] for step in body if step.spans), default=0)
+
+        def lane(number: int) -> Iterator[bool]:
+            for skip in range(number * segment, longest, head.slot * segment):
+                yield from self.run_lane(body, _Lane(self.tag + number, skip, segment))
+
+        lanes = [lane(number) for number in range(head.slot)]
+        while lanes:
+            news = [next(each, None) for each in lanes]
+            lanes = [each for each, moved in zip(lanes, news, strict=True) if moved is not None]
+            yield any(moved is not False for moved in news)

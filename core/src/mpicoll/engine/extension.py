@@ -1,0 +1,25 @@
+"""Loads the compiled core, if there is one. `base` is that or its stand-in in Python."""
+
+from __future__ import annotations
+
+import sys
+from importlib import import_module
+from typing import Any
+
+from . import params
+
+_NAME = f"{__package__}._core"
+
+
+def _load() -> tuple[Any, str]:
+    if not params.value_or_default(params.compiled):
+        sys.modules[_NAME] = None  # type: ignore[assignment]  # so compiled plugins miss it too
+        return None, f"coll_base_compiled=0, from {params.compiled.source}"
+    try:
+        return import_module(_NAME), ""
+    except ImportError as error:
+        return None, f"the compiled core was not built; reinstall with a C compiler ({error})"
+
+
+core, why_missing = _load()
+base: Any = core or import_module(f"{__package__}.interpreted")

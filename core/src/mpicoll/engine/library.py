@@ -1,0 +1,40 @@
+"""The MPI library under us."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+from functools import cache
+from typing import NoReturn
+
+from mpi4py import MPI
+
+from .params import INT_MAX
+
+message_limit = INT_MAX  # coll_base_message_limit, once the ranks have compared it
+
+
+@cache
+def loopback() -> MPI.Intracomm:
+    """A private communicator of this process alone."""
+    comm = MPI.Intracomm(MPI.COMM_SELF).Split()
+    comm.Set_errhandler(MPI.ERRORS_RETURN)
+    return comm
+
+
+def has_large_counts() -> bool:
+    return MPI.Get_version() >= (4, 0)
+
+
+def allows_threads() -> bool:
+    return MPI.Query_thread() == MPI.THREAD_MULTIPLE
+
+
+def end_job(cause: str) -> NoReturn:
+    """Report the exception being handled and abort, since other ranks are waiting for this one."""
+    sys.stdout.flush()
+    sys.stderr.write(f"{traceback.format_exc()}mpicoll: rank {MPI.COMM_WORLD.rank} ends the job: {cause}\n")
+    sys.stderr.flush()
+    MPI.COMM_WORLD.Abort(1)
+    os._exit(1)

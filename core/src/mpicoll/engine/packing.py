@@ -1,0 +1,63 @@
+"""Copies between derived datatypes and packed bytes. The library does them, as messages to this process."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterator
+from threading import Lock
+from typing import NamedTuple
+
+from mpi4py import MPI
+
+from . import library, params
+from .datatypes import Layout
+
+_one_at_a_time = Lock()
+
+
+class Copy(NamedTuple):
+    source: int
+    source_count: int
+    source_type: MPI.Datatype
+    target: int
+    target_count: int
+    target_type: MPI.Datatype
+
+    def backwards(self) -> Copy:
+        return Copy(*self[3:], *self[:3])
+
+    def run(self) -> None:
+        source = [MPI.buffer.fromaddress(self.source, 0), self.source_count, self.source_type]
+        target = [MPI.buffer.fromaddress(self.target, 0), self.target_count, self.target_type]
+        with _one_at_a_time:
+            library.loopback().Sendrecv(source, 0, 0, target, 0, 0)
+
+
+def owned_by(owner: object, datatype: MPI.Datatype) -> MPI.Datatype:
+    """A datatype that is freed when its owner is."""
+    weakref.finalize(owner, datatype.free).atexit = False
+    return datatype
+
+
+def packing(
+    owner: object, address: int, count: int, datatype: MPI.Datatype, layout: Layout, packed: int
+) -> Iterator[Copy]:
+    """The copies that pack `count` items, each within the message limit unless one item is past it."""
+    if not layout.size:
+        return
+    step = max(1, library.message_limit // layout.size)
+    for first in range(0, count, step):
+        items = min(step, count - first)
+        source, target = address + first * layout.extent, packed + first * layout.size
+        if layout.size <= params.INT_MAX:
+            yield Copy(source, items, datatype, target, items * layout.size, MPI.BYTE)
+        else:
+            yield Copy(source, items, datatype, target, 1, owned_by(owner, _many_bytes(layout.size)))
+
+
+def _many_bytes(nbytes: int) -> MPI.Datatype:
+    chunk = MPI.BYTE.Create_contiguous(1 << 30)
+    chunks, rest = divmod(nbytes, 1 << 30)
+    whole = MPI.Datatype.Create_struct([chunks, rest], [0, nbytes - rest], [chunk, MPI.BYTE])
+    chunk.Free()
+    return whole.Commit()

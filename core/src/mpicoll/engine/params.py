@@ -1,0 +1,36 @@
+"""The settings of the engine."""
+
+from typing import TypeVar
+
+from ..mca import Param, SettingError
+
+T = TypeVar("T", bool, int)
+
+INT_MAX = 2**31 - 1
+
+associative = Param(
+    "coll_base_associative",
+    True,
+    "Whether reductions may be bracketed freely; 0 makes each the serial left-to-right fold, bit for bit",
+)
+compiled = Param("coll_base_compiled", True, "Use the compiled core if it was built; 0 runs all in Python")
+host_map = Param(
+    "coll_base_host_map",
+    "",
+    "Pretend that the ranks of COMM_WORLD lie on these hosts, as in a,a,b,b; a short list repeats",
+)
+message_limit = Param(
+    "coll_base_message_limit",
+    INT_MAX,
+    "The most bytes that the MPI library is given in one message; larger ones are cut",
+    minimum=64,
+    maximum=INT_MAX,
+)
+
+
+def value_or_default(param: Param[T]) -> T:
+    """For what runs before the ranks compare settings: a bad one must not stop the exchange that reports it."""
+    try:
+        return param.value
+    except SettingError:
+        return param.default

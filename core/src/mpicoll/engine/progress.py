@@ -1,0 +1,102 @@
+"""Progress for the Python executor. A run is a generator that yields, when it must wait, whether it moved."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+
+from mpi4py import MPI
+
+from . import library
+
+_NAP = 1e-4  # seconds
+
+_pending: dict[Run, None] = {}
+_wake = threading.Event()
+_thread: threading.Thread | None = None
+_stopping = False
+
+
+class Run:
+    """A non-blocking call. It starts when the run that it comes `after` is done."""
+
+    def __init__(self, steps: Iterator[bool], after: Run | None) -> None:
+        self._steps: Iterator[bool] | None = steps
+        self._after = after
+        self._claim = threading.Lock()
+        self.request = MPI.Grequest.Start()
+
+    @property
+    def finished(self) -> bool:
+        return self._steps is None
+
+    def start(self) -> None:
+        global _thread
+        _pending[self] = None
+        self.advance()
+        if self.finished:
+            return
+        _wake.set()
+        if _thread is None:
+            _thread = threading.Thread(target=_serve, name="mpicoll progress", daemon=True)
+            _thread.start()
+
+    def advance(self) -> bool:
+        if (self._after and not self._after.finished) or not self._claim.acquire(blocking=False):
+            return False
+        try:
+            if self._steps is None:
+                return False
+            self._after = None
+            moved = next(self._steps, None)
+            if moved is None:
+                del _pending[self]
+                self._steps = None
+                self.request.Complete()
+            return moved is not False
+        except Exception:
+            library.end_job("a non-blocking collective failed")
+        finally:
+            self._claim.release()
+
+    def wait(self) -> None:
+        while not self.finished:
+            pause()
+
+    def poll(self) -> None:
+        pause()
+
+
+def _sweep() -> bool:
+    return sum(run.advance() for run in list(_pending)) > 0
+
+
+def pause() -> None:
+    """Between two polls: let other runs and other ranks get on."""
+    if not _sweep():
+        os.sched_yield()
+
+
+def _serve() -> None:
+    while not _stopping:
+        _wake.wait()
+        _wake.clear()
+        while _pending and not _stopping:
+            if not _sweep():
+                time.sleep(_NAP)
+
+
+def stop() -> None:
+    global _stopping
+    _stopping = True
+    _wake.set()
+    if _thread:
+        _thread.join()
+
+
+def forget() -> None:
+    global _thread
+    _thread = None
+    _pending.clear()

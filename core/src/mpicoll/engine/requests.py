@@ -1,0 +1,112 @@
+"""Requests that the library's own Waitall and its kin can complete."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from mpi4py import MPI
+
+from . import library, progress
+
+#: The compiled core, once it has passed its self-test.
+compiled: Any = None
+
+
+class Request(MPI.Request):
+    """A generalized request. Its own methods do the work inline; otherwise a progress thread does."""
+
+    __slots__ = ("_run",)
+    _run: Any
+
+    def __init__(self, request: MPI.Request | None = None) -> None:
+        self._run = getattr(request, "_run", None)
+
+    def Wait(self, status: MPI.Status | None = None) -> Any:
+        if self._run:
+            self._run.wait()
+        return MPI.Request.Wait(self, status)
+
+    def Test(self, status: MPI.Status | None = None) -> bool:
+        if self._run:
+            self._run.poll()
+        return MPI.Request.Test(self, status)
+
+    def wait(self, status: MPI.Status | None = None) -> None:
+        self.Wait(status)
+
+    def test(self, status: MPI.Status | None = None) -> tuple[bool, None]:
+        return self.Test(status), None
+
+
+def use_compiled(core: Any) -> None:
+    global compiled
+    compiled, probe = core, Request()
+    handle_offset = MPI._addressof(probe) - id(probe)  # type: ignore[attr-defined]
+    core.setup_progress(Request, handle_offset, None if library.allows_threads() else refuse)
+
+
+def refuse(call: Any) -> None:
+    raise RuntimeError(
+        f"{call.slot.capitalize()} needs a progress thread, and so MPI.THREAD_MULTIPLE, because the native "
+        "component is excluded or cannot serve this call. Leave mpi4py.rc.thread_level at 'multiple', or "
+        "use the blocking form."
+    )
+
+
+def progresses_alone() -> bool:
+    """Whether requests advance here without the program's help, and without the GIL."""
+    return bool(compiled) and library.allows_threads()
+
+
+def start_in_python(steps: Iterator[bool], after: progress.Run | None = None) -> Request:
+    run = progress.Run(steps, after)
+    request = Request(run.request)
+    request._run = run
+    run.start()
+    return request
+
+
+def join(requests: Iterable[MPI.Request], call: Any = None) -> MPI.Request:
+    """One request for several, which it takes over and keeps moving. It needs MPI.THREAD_MULTIPLE.
+
+    Given the non-blocking `call` that they serve, it also keeps that call's buffers alive until they are done.
+    """
+    parts = tuple(requests)
+    if not all(isinstance(part, MPI.Request) for part in parts):
+        raise TypeError("join takes MPI.Request objects")
+    if not library.allows_threads():
+        raise RuntimeError("join needs a progress thread, and so MPI.THREAD_MULTIPLE")
+    if call and call._parsed and call._parsed.adopted:
+        call = None
+    if compiled:
+        return compiled.join(parts, call) if call else compiled.join(parts)
+
+    if call:
+        call._arguments.adopted = True
+
+    def steps() -> Iterator[bool]:
+        while not MPI.Request.Testall(parts):
+            yield False
+        if call:
+            call._unpack()
+
+    return start_in_python(steps())
+
+
+def wait(request: MPI.Request) -> None:
+    """Wait for one of the library's requests, without starving ranks that share our core."""
+    if compiled and not isinstance(request, Request):
+        compiled.wait(MPI._addressof(request))  # type: ignore[attr-defined]
+    while not request.Test():
+        progress.pause()
+
+
+def stop() -> None:
+    progress.stop()
+    if compiled:
+        compiled.stop_progress()
+
+
+os.register_at_fork(after_in_child=progress.forget)

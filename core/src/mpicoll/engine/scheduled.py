@@ -1,0 +1,74 @@
+"""A slot that serves calls with schedules, and the bounded cache of their programs."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+from weakref import WeakSet
+
+from ..schedule import Algorithm, Shape
+from ..schedule.program import Opcode, Program
+from . import requests
+from .call import Call
+from .executor import execute
+from .extension import base
+
+CACHE_BYTES = 32 << 20
+
+_programs: dict[tuple[Algorithm, Shape], Callable[[Call], Any]] = {}
+_users: WeakSet[Scheduled] = WeakSet()
+_cached_bytes = 0
+
+
+class Scheduled(base.ScheduledBase):
+    """Asks `choose` once for each root, order and stretch of sizes; later calls go straight to the program."""
+
+    def __init__(self, choose: Callable[[Shape, int], Any], sizes: Iterable[int] = ()) -> None:
+        super().__init__(array("q", sorted({size for size in sizes if size < 1 << 63})))
+        self._choose = choose
+
+    def _plan(self, call: Call) -> tuple[Callable[[Call], Any] | None, str | None]:
+        shape = call.shape
+        choice = self._choose(shape, call.nbytes)
+        if not isinstance(choice, Algorithm):
+            return choice, None
+        if choice.collective != shape.collective:
+            raise TypeError(f"{choice.name} is an algorithm for {choice.collective}, not {shape.collective}")
+        if choice.lacks(shape):
+            return None, None
+        function = _programs.get((choice, shape)) or _remember(choice, shape)
+        _users.add(self)
+        return function, choice.name
+
+
+def _remember(algorithm: Algorithm, shape: Shape) -> Callable[[Call], Any]:
+    global _cached_bytes
+    program = algorithm.build(shape)
+    code = _encode(program)
+    nbytes = 1024 + len(code) * (1 if requests.compiled else 4)
+    if _cached_bytes + nbytes > CACHE_BYTES:  # rare enough that starting afresh beats keeping an order of use
+        for user in list(_users):
+            user.forget()
+        _programs.clear()
+        _cached_bytes = 0
+    _cached_bytes += nbytes
+    function: Callable[[Call], Any] = partial(execute, program)
+    if requests.compiled:
+        lanes = max((step.slot for step in program.steps if step.opcode == Opcode.PIPELINE), default=1)
+        function = requests.compiled.Program(
+            code, len(program.steps), len(program.scratch), program.slots, lanes
+        )
+    _programs[algorithm, shape] = function
+    return function
+
+
+def _encode(program: Program) -> bytes:
+    """As `Program` of c/core.h reads it."""
+    steps, spans = array("q"), array("q")
+    for step in program.steps:
+        steps.extend((step.opcode, step.slot, step.peer, step.skip, step.limit, step.flags))
+        steps.extend((len(spans) // 3, len(step.spans)))
+        spans.extend(number for span in step.spans for number in span)
+    return (steps + array("q", [number for span in program.scratch for number in span]) + spans).tobytes()

@@ -1,0 +1,93 @@
+"""Introduces the compiled core to the MPI library, once MPI is running."""
+
+from __future__ import annotations
+
+import array
+import ctypes
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+from . import library, params, requests
+from .datatypes import predefined
+from .extension import core, why_missing
+from .operators import PREDEFINED, order_for
+
+_FUNCTIONS = ("Isend", "Issend", "Irecv", "Test", "Iprobe", "Grequest_start", "Grequest_complete")
+_PLAIN_BUFFERS = (bytes, bytearray, memoryview, array.array)  # they cannot stand for device memory
+
+_why_python: str | None = None
+
+
+def start() -> None:
+    """Safe to repeat."""
+    global _why_python
+    if _why_python is not None:
+        return
+    library.loopback()
+    _why_python = why_missing
+    if core:
+        _teach_arguments()
+        _why_python = "" if _bind() else "the compiled core failed its self-test on this MPI library"
+    if not _why_python:
+        requests.use_compiled(core)
+
+
+def limit_messages() -> None:
+    """Once the ranks know that they agree on the limit: until then, they must not cut messages by it."""
+    library.message_limit = params.message_limit.value
+    if core:
+        core.set_message_limit(library.message_limit)
+
+
+def describe() -> dict[str, str]:
+    """What runs schedules here, and on which library."""
+    if MPI.Is_initialized() and not MPI.Is_finalized():
+        start()
+    reason = why_missing if _why_python is None else _why_python
+    name, version = MPI.get_vendor()
+    return {
+        "executor": f"Python ({reason})" if reason else "compiled",
+        "library": f"{name} {'.'.join(map(str, version))}",
+    }
+
+
+def _address_of(name: str) -> int:
+    # The process's own symbols come first, so that preloaded profilers and ABI shims see our calls.
+    for place in (None, MPI.__file__):
+        with suppress(AttributeError, OSError):
+            return ctypes.cast(getattr(ctypes.CDLL(place), f"MPI_{name}"), ctypes.c_void_p).value or 0
+    return 0
+
+
+def _bind() -> bool:
+    addresses = tuple(map(_address_of, _FUNCTIONS))
+    private: Any = MPI
+    status = MPI.Status()
+    status.Set_elements(MPI.BYTE, 0)
+    status.Set_cancelled(False)
+    return all(addresses) and core.bind_library(
+        addresses,
+        MPI.BYTE.handle,
+        library.loopback().handle,
+        private._sizeof(MPI.Request),
+        ctypes.string_at(private._addressof(status), private._sizeof(MPI.Status)),
+        MPI.Exception,
+    )
+
+
+def _teach_arguments() -> None:
+    by_code: dict[str, MPI.Datatype] = MPI._typedict  # type: ignore[attr-defined]
+    known = [
+        (datatype, layout.dtype, layout.size, layout.element, _codes(datatype, by_code))
+        for datatype, layout in predefined().values()
+        if layout.dense and layout.size.bit_count() == 1
+    ]
+    operators = tuple(op for op, _, _ in PREDEFINED)
+    core.learn_arguments(known, operators, MPI.IN_PLACE, np.ndarray, _PLAIN_BUFFERS, order_for(True))
+
+
+def _codes(datatype: MPI.Datatype, by_code: dict[str, MPI.Datatype]) -> str:
+    return "".join(code for code in "?bhilqBHILQefdgFDG" if by_code.get(code) is datatype)
