@@ -1,30 +1,187 @@
-"""The topology methods of the communicator classes."""
+"""The topology methods of the communicator classes: they read mpi4py's arguments and call the topo module.
+
+mpi4py's properties (`dims`, `coords`, `inedges`...) call these methods.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from functools import partial, wraps
+from operator import index as integer
+from typing import Any
+
 from mpi4py import MPI
 
-from .making import deriving
+from ..topo import Module, arguments, comm_select
+from ..topo.attached import attach, topology_of
+from ..topo.selection import select_alone
+from .collectives import table_of
+from .wrapping import derive
+
+Ints = Sequence[int]
+Method = Callable[..., Any]
+
+
+def _replacing(stock: Method, collective: bool = True) -> Callable[[Method], Method]:
+    """The method gets the view that the plain algorithms serve, so that no component takes its exchanges for
+    the program's. A communicator that we do not serve (null, or after teardown) gets mpi4py's method."""
+
+    def decorate(method: Method) -> Method:
+        @wraps(stock)
+        def call(self: Any, *args: Any, **keywords: Any) -> Any:
+            table = table_of(self, collective)
+            return method(table.context.plain, *args, **keywords) if table else stock(self, *args, **keywords)
+
+        return call
+
+    return decorate
+
+
+def _adopt(parent: Any, made: MPI.Comm, module: Module) -> MPI.Comm:
+    if comm := derive(parent, made):
+        attach(comm, module)
+    return comm
 
 
 class TopologyMakers:
     __slots__ = ()
 
-    Create_cart = deriving(MPI.Intracomm.Create_cart)
-    Create_graph = deriving(MPI.Intracomm.Create_graph)
-    Create_dist_graph = deriving(MPI.Intracomm.Create_dist_graph)
-    Create_dist_graph_adjacent = deriving(MPI.Intracomm.Create_dist_graph_adjacent)
+    @_replacing(MPI.Intracomm.Create_cart)
+    def Create_cart(
+        self: Any, dims: Ints, periods: Sequence[bool] | None = None, reorder: bool = False
+    ) -> Any:
+        grid = arguments.read_alike(
+            self,
+            lambda: (*arguments.read_grid(self.size, dims, periods, too_large=MPI.ERR_ARG), bool(reorder)),
+            "dims, periods and reorder",
+        )
+        module = comm_select(self, None, "cart")
+        return _adopt(self, module.cart_create(self, *grid), module)
+
+    @_replacing(MPI.Intracomm.Create_graph)
+    def Create_graph(self: Any, index: Ints, edges: Ints, reorder: bool = False) -> Any:
+        graph = arguments.read_alike(
+            self,
+            lambda: (*arguments.read_graph(self.size, index, edges), bool(reorder)),
+            "index, edges and reorder",
+        )
+        module = comm_select(self, None, "graph")
+        return _adopt(self, module.graph_create(self, *graph), module)
+
+    @_replacing(MPI.Intracomm.Create_dist_graph)
+    def Create_dist_graph(
+        self: Any,
+        sources: Ints,
+        degrees: Ints,
+        destinations: Ints,
+        weights: Ints | None = None,
+        info: MPI.Info = MPI.INFO_NULL,
+        reorder: bool = False,
+    ) -> Any:
+        read = partial(arguments.read_edges, self.size, sources, degrees, destinations, weights)
+        edges = arguments.read_distributed(self, read, bool(reorder))
+        module = comm_select(self, None, "dist_graph")
+        return _adopt(self, module.dist_graph_create(self, edges, info, bool(reorder)), module)
+
+    @_replacing(MPI.Intracomm.Create_dist_graph_adjacent)
+    def Create_dist_graph_adjacent(
+        self: Any,
+        sources: Ints,
+        destinations: Ints,
+        sourceweights: Ints | None = None,
+        destweights: Ints | None = None,
+        info: MPI.Info = MPI.INFO_NULL,
+        reorder: bool = False,
+    ) -> Any:
+        read = partial(arguments.read_adjacency, self.size, sources, destinations, sourceweights, destweights)
+        adjacency = arguments.read_distributed(self, read, bool(reorder))
+        module = comm_select(self, None, "dist_graph")
+        return _adopt(self, module.dist_graph_create_adjacent(self, adjacency, info, bool(reorder)), module)
+
+    @_replacing(MPI.Intracomm.Cart_map, collective=False)
+    def Cart_map(self: Any, dims: Ints, periods: Sequence[bool] | None = None) -> int:
+        grid = arguments.read_grid(self.size, dims, periods, too_large=MPI.ERR_DIMS)
+        return select_alone(self, "cart").cart_map(self, *grid)
+
+    @_replacing(MPI.Intracomm.Graph_map, collective=False)
+    def Graph_map(self: Any, index: Ints, edges: Ints) -> int:
+        graph = arguments.read_graph(self.size, index, edges)
+        return select_alone(self, "graph").graph_map(self, *graph)
 
 
 class CartMethods:
     __slots__ = ()
 
-    Sub = deriving(MPI.Cartcomm.Sub)
+    @_replacing(MPI.Cartcomm.Sub)
+    def Sub(self: Any, remain_dims: Sequence[bool]) -> Any:
+        module, grid = topology_of(self)
+        kept = arguments.read_alike(
+            self, partial(arguments.flags, remain_dims, len(grid.dims)), "remain_dims"
+        )
+        comm = derive(self, module.cart_sub(self, grid, kept))
+        attach(comm, comm_select(comm, module, "cart"))
+        return comm
+
+    def Get_dim(self: Any) -> int:
+        """Return number of dimensions."""
+        module, grid = topology_of(self)
+        return module.cartdim_get(grid)
+
+    def Get_topo(self: Any) -> tuple[list[int], list[int], list[int]]:
+        """Return the dimensions, the periods and this process's coordinates."""
+        module, grid = topology_of(self)
+        return module.cart_get(grid)
+
+    def Get_cart_rank(self: Any, coords: Ints) -> int:
+        """Return the rank at these coordinates."""
+        module, grid = topology_of(self)
+        return module.cart_rank(grid, arguments.integers(coords, len(grid.dims)))
+
+    def Get_coords(self: Any, rank: int) -> list[int]:
+        """Return the coordinates of a rank."""
+        module, grid = topology_of(self)
+        return module.cart_coords(grid, integer(rank))
+
+    def Shift(self: Any, direction: int, disp: int) -> tuple[int, int]:
+        """Return the source and the destination of a shift."""
+        module, grid = topology_of(self)
+        return module.cart_shift(grid, integer(direction), integer(disp))
 
 
 class GraphMethods:
     __slots__ = ()
 
+    def Get_dims(self: Any) -> tuple[int, int]:
+        """Return the numbers of nodes and edges."""
+        module, graph = topology_of(self)
+        return module.graphdims_get(graph)
+
+    def Get_topo(self: Any) -> tuple[list[int], list[int]]:
+        """Return the index and the edges."""
+        module, graph = topology_of(self)
+        return module.graph_get(graph)
+
+    def Get_neighbors(self: Any, rank: int) -> list[int]:
+        """Return the neighbours of a rank."""
+        module, graph = topology_of(self)
+        return module.graph_neighbors(graph, integer(rank))
+
+    def Get_neighbors_count(self: Any, rank: int) -> int:
+        """Return the number of neighbours of a rank."""
+        module, graph = topology_of(self)
+        return module.graph_neighbors_count(graph, integer(rank))
+
 
 class DistGraphMethods:
     __slots__ = ()
+
+    def Get_dist_neighbors(self: Any) -> tuple[list[int], list[int], tuple[list[int], list[int]] | None]:
+        """Return the sources, the destinations, and their weights or None."""
+        module, adjacency = topology_of(self)
+        sources, destinations, weights = module.dist_graph_neighbors(adjacency)
+        return sources, destinations, weights
+
+    def Get_dist_neighbors_count(self: Any) -> tuple[int, int, bool]:
+        """Return the numbers of sources and destinations, and whether edges have weights."""
+        module, adjacency = topology_of(self)
+        return module.dist_graph_neighbors_count(adjacency)

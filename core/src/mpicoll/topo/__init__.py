@@ -1,5 +1,6 @@
 """The topo framework: which component makes a topology, and the functions that it may replace."""
 
+from .attached import provider
 from .cart import Grid
 from .dims import dims_create
 from .dist_graph import Adjacency, Edges
@@ -7,4 +8,14 @@ from .graph import Graph
 from .module import Module
 from .selection import comm_select, framework
 
-__all__ = ["Adjacency", "Edges", "Graph", "Grid", "Module", "comm_select", "dims_create", "framework"]
+__all__ = [
+    "Adjacency",
+    "Edges",
+    "Graph",
+    "Grid",
+    "Module",
+    "comm_select",
+    "dims_create",
+    "framework",
+    "provider",
+]

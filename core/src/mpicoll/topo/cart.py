@@ -6,7 +6,7 @@ from typing import NamedTuple
 from mpi4py import MPI
 
 from .errors import TopologyError, check_rank
-from .placement import in_order, kept_rank, mapped_ranks
+from .placement import in_order, kept_ranks, mapped_ranks
 
 
 class Grid(NamedTuple):
@@ -22,18 +22,18 @@ class CartFunctions:
 
     def cart_map(self, comm: MPI.Intracomm, dims: list[int], periods: list[bool]) -> int:
         """This process's rank in the grid, or MPI.UNDEFINED. Local."""
-        return kept_rank(comm, prod(dims))
+        return kept_ranks(comm, prod(dims))[comm.rank]
 
     def cart_create(
         self, comm: MPI.Intracomm, dims: list[int], periods: list[bool], reorder: bool
     ) -> MPI.Cartcomm:
         """A stock communicator with the grid on its handle; a null one on surplus ranks. Collective."""
-        ranks = None
+        ranks = kept_ranks(comm, prod(dims))
         if reorder:
             who = f"cart_map of the topo component {self.component}"
             ranks = mapped_ranks(comm, prod(dims), lambda: self.cart_map(comm, dims, periods), who)
         with in_order(comm, ranks) as ordered:
-            return ordered.Create_cart(dims, periods, reorder=False)
+            return ordered.Create_cart(dims, periods) if ordered else MPI.Cartcomm()
 
     def cart_sub(self, comm: MPI.Intracomm, grid: Grid, remain_dims: list[bool]) -> MPI.Cartcomm:
         """A stock communicator for the slice of the grid in which this process lies. Collective."""

@@ -52,7 +52,7 @@ class DistGraphFunctions:
         self, comm: MPI.Intracomm, adjacency: Adjacency, info: MPI.Info, reorder: bool
     ) -> MPI.Distgraphcomm:
         """As `dist_graph_create`, given the edges of node `comm.rank`."""
-        ranks = None
+        ranks = list(range(comm.size))
         if reorder:
             who = f"dist_graph_map of the topo component {self.component}"
             ranks = mapped_ranks(comm, comm.size, lambda: self.dist_graph_map(comm, adjacency), who)

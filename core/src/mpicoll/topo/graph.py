@@ -5,7 +5,7 @@ from typing import NamedTuple
 from mpi4py import MPI
 
 from .errors import check_rank
-from .placement import in_order, kept_rank, mapped_ranks
+from .placement import in_order, kept_ranks, mapped_ranks
 
 
 class Graph(NamedTuple):
@@ -20,21 +20,19 @@ class GraphFunctions:
 
     def graph_map(self, comm: MPI.Intracomm, index: list[int], edges: list[int]) -> int:
         """The node that this process becomes, or MPI.UNDEFINED. Local."""
-        return kept_rank(comm, len(index))
+        return kept_ranks(comm, len(index))[comm.rank]
 
     def graph_create(
         self, comm: MPI.Intracomm, index: list[int], edges: list[int], reorder: bool
     ) -> MPI.Graphcomm:
         """A stock communicator with the graph on its handle; a null one on surplus ranks. Collective."""
-        if not index:
-            return MPI.Graphcomm()
-        ranks = None
+        ranks = kept_ranks(comm, len(index))
         if reorder:
             who = f"graph_map of the topo component {self.component}"
             ranks = mapped_ranks(comm, len(index), lambda: self.graph_map(comm, index, edges), who)
         with in_order(comm, ranks) as ordered:
             # mpi4py drops a leading 0, and without one it would drop a first node that has no edges.
-            return ordered.Create_graph([0, *index], edges, reorder=False)
+            return ordered.Create_graph([0, *index], edges) if ordered else MPI.Graphcomm()
 
     def graphdims_get(self, graph: Graph) -> tuple[int, int]:
         return len(graph.ends), len(graph.edges)

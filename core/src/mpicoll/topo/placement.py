@@ -11,8 +11,8 @@ from ..mca import ComponentError
 from .errors import together
 
 
-def kept_rank(comm: MPI.Comm, count: int) -> int:
-    return comm.rank if comm.rank < count else MPI.UNDEFINED
+def kept_ranks(comm: MPI.Comm, count: int) -> list[int]:
+    return [*range(count)] + [MPI.UNDEFINED] * (comm.size - count)
 
 
 def mapped_ranks(comm: MPI.Comm, count: int, new_rank: Callable[[], int], who: str) -> list[int]:
@@ -28,15 +28,18 @@ def mapped_ranks(comm: MPI.Comm, count: int, new_rank: Callable[[], int], who: s
 
 
 @contextmanager
-def in_order(comm: MPI.Intracomm, ranks: list[int] | None) -> Iterator[MPI.Intracomm]:
-    """A stock communicator in which the processes have these ranks, with the surplus ones last."""
+def in_order(comm: MPI.Intracomm, ranks: list[int]) -> Iterator[MPI.Intracomm]:
+    """A stock communicator in which the processes have these ranks; a null one for those that have none.
+
+    The library's constructors must not see those: MPICH 5.0 would leave them in the new communicator's group.
+    """
     stock = MPI.Intracomm(comm)
-    keys = [comm.size if rank == MPI.UNDEFINED else rank for rank in ranks or ()]
-    if keys == sorted(keys):
+    if ranks == list(range(comm.size)):
         yield stock
         return
-    ordered = MPI.Intracomm(stock.Split(0, keys[comm.rank]))
+    rank = ranks[comm.rank]
+    ordered = MPI.Intracomm(stock.Split(MPI.UNDEFINED if rank == MPI.UNDEFINED else 0, rank))
     try:
         yield ordered
     finally:
-        ordered.Free()
+        ordered.free()

@@ -4,6 +4,8 @@ from threading import Lock
 
 from mpi4py import MPI
 
+from ..coll.context import context_of
+from ..engine import library, requests
 from ..mca import ComponentError, Framework
 from ..mca.agreement import Allgather
 from .module import Module, fill
@@ -19,7 +21,8 @@ def comm_select(comm: MPI.Intracomm, preferred: Module | None, kind: str) -> Mod
 
     The component of `preferred` wins if it offers one; else the highest priority does.
     """
-    return _select(comm, preferred, kind, comm.allgather)
+    plain = context_of(comm).plain
+    return _select(plain, preferred, kind, plain.allgather)
 
 
 def select_alone(comm: MPI.Intracomm, kind: str) -> Module:
@@ -30,9 +33,8 @@ def select_alone(comm: MPI.Intracomm, kind: str) -> Module:
 def _select(comm: MPI.Intracomm, preferred: Module | None, kind: str, allgather: Allgather) -> Module:
     if kind not in KINDS:
         raise ValueError(f"the kind of a topology is one of {', '.join(KINDS)}, not {kind!r}")
-    threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
     with _opening:
-        framework.find_available(enable_progress_threads=threads, enable_mpi_threads=threads)
+        framework.find_available(requests.progresses_alone(), library.allows_threads())
     components = framework.agree(allgather)
     offers = framework.query(components, allgather, comm=comm, kind=kind)
     if not offers:

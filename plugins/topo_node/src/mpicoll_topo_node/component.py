@@ -59,14 +59,14 @@ def dist_graph_map(comm: MPI.Intracomm, adjacency: Adjacency) -> int:
         return comm.rank
     weights = adjacency.weights[1] if adjacency.weights else [1] * len(heads)
     parts = comm.gather(np.array([[comm.rank] * len(heads), heads, weights], dtype=np.int64))
-    ranks: list[int] = list(range(comm.size))
+    ranks = list(range(comm.size))
     try:
         if parts:
             traffic = Traffic(*np.concatenate(parts, axis=1))
             ranks = _announced(comm, "distributed graph", map_graph(hosts(comm), traffic))
     finally:  # the others wait here, even if rank 0 fails
         ranks = comm.bcast(ranks)
-    return ranks[comm.rank]
+    return int(ranks[comm.rank])
 
 
 def _announced(comm: MPI.Intracomm, what: str, mapping: Mapping) -> list[int]:

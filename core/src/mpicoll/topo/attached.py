@@ -1,0 +1,48 @@
+"""What a communicator with a topology keeps on its handle."""
+
+from typing import Any, NamedTuple
+
+from mpi4py import MPI
+
+from ..coll.context import context_of, find_context
+from .cart import Grid
+from .dist_graph import Adjacency
+from .graph import Graph
+from .module import Module
+
+
+class Topology(NamedTuple):
+    module: Module
+    layout: Any  # a Grid, a Graph or an Adjacency
+
+
+def attach(comm: MPI.Comm, module: Module) -> None:
+    context_of(comm).topology = Topology(module, _read_layout(comm))
+
+
+def topology_of(comm: MPI.Comm) -> Topology:
+    """A topology that the library made gets the default functions."""
+    context = find_context(comm)
+    if context is None:
+        return Topology(Module(0), _read_layout(comm))
+    if context.topology is None:
+        attach(comm, Module(0))
+    topology: Topology = context.topology
+    return topology
+
+
+def provider(comm: MPI.Comm) -> str | None:
+    """The component that made the topology of a wrapped communicator, if any did."""
+    topology: Topology | None = context_of(comm).topology
+    return topology.module.component or None if topology else None
+
+
+def _read_layout(comm: MPI.Comm) -> Grid | Graph | Adjacency:
+    """From the handle, so that we and C libraries cannot come to differ."""
+    kind = comm.Get_topology()
+    if kind == MPI.CART:
+        dims, periods, _ = MPI.Cartcomm(comm).Get_topo()
+        return Grid(tuple(dims), tuple(map(bool, periods)), comm.rank)
+    if kind == MPI.GRAPH:
+        return Graph(*map(tuple, MPI.Graphcomm(comm).Get_topo()))
+    return Adjacency(*MPI.Distgraphcomm(comm).Get_dist_neighbors())

@@ -1,0 +1,50 @@
+"""The topo framework on real ranks. The cases are in the programs beside this file."""
+
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+HEAT = HERE.parents[1] / "examples/heat.py"
+
+
+def passes(mpirun, ranks, name, *args, **options):
+    program = HERE / name
+    cases = program.read_text().count("\ndef case_")
+    assert f"{cases} cases passed" in mpirun(ranks, program, *args, timeout=120, **options).stdout
+
+
+def test_queries_agree_with_the_library(mpirun):
+    passes(mpirun, 4, "queries.py")
+
+
+def test_bad_input_raises_on_all_ranks(mpirun):
+    passes(mpirun, 3, "bad_input.py")
+
+
+def test_third_party_components(mpirun):
+    passes(mpirun, 4, "components.py", launcher=False)
+
+
+def test_balanced_dimensions(mpirun):
+    passes(mpirun, 1, "dims.py", launcher=False)
+
+
+@pytest.mark.parametrize(("coll", "serving"), [("", ["basic", "native"]), ("^native", ["basic"])])
+def test_neighbourhood_collectives(mpirun, coll, serving):
+    passes(mpirun, 4, "neighbours.py", *serving, mca={"coll": coll})
+
+
+def test_without_a_component_the_error_says_what_to_install(mpirun):
+    program = "from mpi4py import MPI; MPI.COMM_WORLD.Create_cart([1])"
+    done = mpirun(1, program, mca={"topo": "^basic,node"}, check=False)
+    assert done.returncode != 0 and "install mpicoll-topo-basic" in done.stderr
+
+
+def test_the_heat_example_equals_the_serial_answer(mpirun, tmp_path):
+    picture = tmp_path / "heat.png"
+    arguments = ["--size", 21, "--steps", 30, "--picture", picture]
+    done = mpirun(4, HEAT, *arguments, mca={"coll_base_host_map": "0,1,1,0"})
+    assert "equal to the serial answer" in done.stdout
+    assert "between hosts: 4 in launch order, 2 as placed" in done.stdout
+    assert picture.read_bytes().startswith(b"\x89PNG")
