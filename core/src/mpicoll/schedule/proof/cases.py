@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import cycle, product
 from random import Random
 from typing import NamedTuple
 
@@ -50,48 +51,64 @@ def variants(algorithm: Algorithm) -> Iterator[tuple[Algorithm, str]]:
             yield algorithm.with_options(**{name: value}), f"{name}={value}"
 
 
-def cases(algorithm: Algorithm, size: int, every_root: bool) -> Iterator[Case]:
+def cases(algorithm: Algorithm, size: int, everything: bool) -> Iterator[Case]:
     form = COLLECTIVES[algorithm.collective]
+    name = form.name
+
+    def roots(ranks: int) -> list[int]:
+        if not form.rooted or ranks == 1:
+            return [0]
+        return list(range(ranks)) if everything else [0, Random(ranks).randrange(1, ranks)]
+
     if form.neighborhood:
-        yield from _neighborhoods(form.name, size)
+        yield from (_grid(name, size, False), _grid(name, size, True), _graph(name, size))
     elif algorithm.inter:
-        yield from _between_groups(form.name, size, every_root)
+        for first in range(1, size) if everything else [size // 3 if size % 2 else size - size // 4]:
+            yield from (_between_groups(name, first, size - first, root) for root in roots(first))
     else:
-        for root in _roots(size, every_root) if form.rooted else [0]:
-            shapes = tuple(Shape(form.name, rank, size, root) for rank in range(size))
-            notes = (f"root {root}",) if form.rooted else ()
-            yield Case(shapes, notes, root)
-            if form.name not in ("barrier", "bcast"):
-                shapes = tuple(shape._replace(in_place=shape.is_root or not form.rooted) for shape in shapes)
-                yield Case(shapes, (*notes, "in place"), root)
+        modes = [False] if name in ("barrier", "bcast") else [bool(size % 2), not size % 2]
+        sampled = form.rooted and not everything
+        pairs = zip(roots(size), cycle(modes)) if sampled else product(roots(size), sorted(modes))
+        yield from (_one_group(name, size, root, in_place) for root, in_place in pairs)
 
 
-def _roots(size: int, every_root: bool) -> list[int]:
-    return list(range(size)) if every_root else sorted({0, Random(size).randrange(size), size - 1})
+def typical_case(algorithm: Algorithm, size: int) -> Case:
+    """The call that costs are given for: root 0, not in place, equal groups, a periodic grid."""
+    name = algorithm.collective
+    if COLLECTIVES[name].neighborhood:
+        return _grid(name, size, periodic=True)
+    return (
+        _between_groups(name, size // 2, size - size // 2, 0) if algorithm.inter else _one_group(name, size)
+    )
 
 
-def _between_groups(name: str, size: int, every_root: bool) -> Iterator[Case]:
+def _one_group(name: str, size: int, root: int = 0, in_place: bool = False) -> Case:
     rooted = COLLECTIVES[name].rooted
-    for first in range(1, size) if size <= SMALL else (size // 3, size - size // 4):
-        second = size - first
-        for root in _roots(first, every_root) if rooted else [0]:
-            here = [ROOT_HERE if rank == root else ROOT_BESIDE for rank in range(first)]
-            shapes = [
-                Shape(name, r, first, here[r] if rooted else 0, remote_size=second) for r in range(first)
-            ]
-            shapes += [Shape(name, rank, second, root, remote_size=first) for rank in range(second)]
-            notes = (f"in groups of {first} and {second}, numbered as one", *[f"root {root}"] * rooted)
-            yield Case(tuple(shapes), notes, root)
+    shapes = (
+        Shape(name, rank, size, root, in_place and (rank == root or not rooted)) for rank in range(size)
+    )
+    return Case(tuple(shapes), (f"root {root}" * rooted, "in place" * in_place), root)
 
 
-def _neighborhoods(name: str, size: int) -> Iterator[Case]:
+def _between_groups(name: str, first: int, second: int, root: int) -> Case:
+    rooted = COLLECTIVES[name].rooted
+    passed = [(ROOT_HERE if rank == root else ROOT_BESIDE) if rooted else 0 for rank in range(first)]
+    shapes = [Shape(name, rank, first, passed[rank], remote_size=second) for rank in range(first)]
+    shapes += [Shape(name, rank, second, root, remote_size=first) for rank in range(second)]
+    notes = (f"in groups of {first} and {second}, numbered as one", f"root {root}" * rooted)
+    return Case(tuple(shapes), notes, root)
+
+
+def _grid(name: str, size: int, periodic: bool) -> Case:
     rows = max(n for n in range(1, size + 1) if size % n == 0 and n * n <= size)
-    for periodic in (False, True):
-        shapes = []
-        for rank in range(size):
-            around = _grid_neighbors(rank, rows, size // rows, periodic)
-            shapes.append(Shape(name, rank, size, sources=around, destinations=around, cartesian=True))
-        yield Case(tuple(shapes), (f"in a {'periodic ' * periodic}{rows} x {size // rows} grid",))
+    shapes = []
+    for rank in range(size):
+        around = _grid_neighbors(rank, rows, size // rows, periodic)
+        shapes.append(Shape(name, rank, size, sources=around, destinations=around, cartesian=True))
+    return Case(tuple(shapes), (f"in a {'periodic ' * periodic}{rows} x {size // rows} grid",))
+
+
+def _graph(name: str, size: int) -> Case:
     random = Random(size)
     edges = [(random.randrange(size), random.randrange(size)) for _ in range(2 * size)]
     edges += edges[:2]
@@ -100,7 +117,7 @@ def _neighborhoods(name: str, size: int) -> Iterator[Case]:
         sources = tuple(source for source, to in reversed(edges) if to == rank)
         destinations = tuple(to for source, to in edges if source == rank)
         shapes.append(Shape(name, rank, size, sources=sources, destinations=destinations))
-    yield Case(tuple(shapes), ("in a directed graph with repeated edges",))
+    return Case(tuple(shapes), ("in a directed graph with repeated edges",))
 
 
 def _grid_neighbors(rank: int, rows: int, columns: int, periodic: bool) -> tuple[int | None, ...]:

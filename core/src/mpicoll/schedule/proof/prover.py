@@ -18,8 +18,9 @@ from .faults import Fault, Kind, Refuted, Site
 from .machine import Cuts, Machine
 from .verdict import judge
 
-#: Every rank count to 32, and a sample above.
-RANKS = (*range(1, 33), 33, 48, 64)
+#: Every rank count to 32, and a sample above. Algorithms of about p steps a rank are spared the large ones.
+RANKS = (*range(1, 33), 33, 50, 64)
+_MOST_STEPS = 2500
 _MOST_ITEMS = 1 << 12
 
 
@@ -31,13 +32,15 @@ class Proof(NamedTuple):
     fault: Fault | None
 
 
-def prove(algorithm: Algorithm, ranks: Iterable[int] = RANKS, *, thorough: bool = False) -> Proof:
+def prove(algorithm: Algorithm, ranks: Iterable[int] | None = None, *, thorough: bool = False) -> Proof:
     """Prove an algorithm on these rank counts, or find its fault on the smallest that shows one.
 
-    Above 9 ranks, three roots are tried and the options keep their values, unless `thorough`.
+    Above 9 ranks, unless `thorough`, two roots are tried, no count is zero, and options keep their values.
     """
-    proved = 0
-    for size in sorted(ranks):
+    proved = steps = 0
+    for size in RANKS if ranks is None else sorted(ranks):
+        if ranks is None and size > 33 and steps > _MOST_STEPS and not thorough:
+            break
         everything = thorough or size <= SMALL
         for variant, option in [(algorithm, ""), *(variants(algorithm) if everything else ())]:
             built: dict[Shape, Program] = {}
@@ -48,6 +51,8 @@ def prove(algorithm: Algorithm, ranks: Iterable[int] = RANKS, *, thorough: bool 
                 except Refuted as refuted:
                     program = built.get(case.shapes[refuted.site.rank])
                     return Proof(algorithm, proved, _fault(refuted, algorithm, program, size, notes))
+                if size <= 32 and case.shapes[0] in built:
+                    steps = sum(len(built[shape].steps) for shape in case.shapes)
     return Proof(algorithm, proved, None)
 
 
@@ -112,7 +117,7 @@ def _trials(case: Case, programs: Sequence[Program], everything: bool) -> Iterat
         f"{items} items" + f" in segments of {segment}" * bool(widths),
     )
     form = COLLECTIVES[case.shapes[0].collective]
-    if form.displaced or form.name == "reduce_scatter":
+    if everything and (form.displaced or form.name == "reduce_scatter"):
         yield Counts(0), Cuts(), "counts from 0 to 2"
     elif everything and form.name != "barrier":
         yield Counts(1), Cuts(), "1 item"

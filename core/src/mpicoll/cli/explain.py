@@ -1,0 +1,253 @@
+"""``mpicoll explain``: what algorithms cost, and a picture of one."""
+
+from __future__ import annotations
+
+import gc
+import inspect
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import typer
+from rich.table import Column, Table
+
+from mpicoll.mca import ComponentError
+from mpicoll.mca.errors import did_you_mean
+from mpicoll.mca.values import parse_int
+
+from ._shared import console
+
+if TYPE_CHECKING:
+    from mpicoll.schedule import Algorithm
+    from mpicoll.schedule.cost import Cost, Model
+
+MOST_RANKS = 16384
+MOST_DRAWN = 64
+_LISTED_STEPS = 16
+
+
+class Found(NamedTuple):
+    component: str
+    algorithm: Algorithm
+
+
+def command(
+    collective: Annotated[str, typer.Argument(help="Such as allreduce.")],
+    name: Annotated[
+        str | None, typer.Argument(metavar="[ALGORITHM]", help="By default, all are compared.")
+    ] = None,
+    ranks: Annotated[int, typer.Option("-n", "--ranks", min=1, max=MOST_RANKS)] = 8,
+    size: Annotated[
+        str, typer.Option(metavar="BYTES", help="Of the vector, or of all blocks together; as 8, 64k or 1m.")
+    ] = "1m",
+    sources: Annotated[
+        list[str] | None,
+        typer.Option("--from", metavar="COMPONENT|FILE.py", help="Look only here; may be repeated."),
+    ] = None,
+    options: Annotated[
+        list[str] | None,
+        typer.Option("--option", metavar="NAME=VALUE", help="Such as segment=64k or radix=8."),
+    ] = None,
+    latency: Annotated[float, typer.Option(help="Of a message, in microseconds.")] = 2,
+    bandwidth: Annotated[float, typer.Option(help="Of a rank in each direction, in GB/s.")] = 10,
+    compute: Annotated[float, typer.Option(help="Reducing and copying, in GB/s.")] = 20,
+    plot: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Draw the exchange: .svg or .png.")
+    ] = None,
+) -> None:
+    """Count an algorithm's steps, messages and bytes, predict its time and draw it; or compare them all."""
+    from mpicoll.schedule.cost import Model
+
+    if not (0 <= latency < 1e9 and bandwidth > 0 and compute > 0):
+        raise typer.BadParameter("--bandwidth and --compute must be above 0, and --latency at least 0")
+    model, nbytes = Model(latency * 1e-6, bandwidth * 1e9, compute * 1e9), _number(size, "--size")
+    found = _configure(_find(_collective(collective), name, sources), options or [])
+    if plot:
+        _check_plot(plot, name, ranks)
+    gc.set_threshold(100_000)  # programs are made of many small tuples
+    screen = console()
+    call = f"{ranks} rank{'s' * (ranks > 1)}" + f", {_bytes(nbytes)}" * (collective.lower() != "barrier")
+    if name is None:
+        screen.print(f"{found[0].algorithm.collective} on {call}", style="bold")
+        _compare(found, ranks, nbytes, model)
+    else:
+        component, algorithm = found[-1]
+        cost = _cost(algorithm, ranks, nbytes, model)
+        if isinstance(cost, str):
+            raise ComponentError(f"{algorithm.name} cannot be explained on {ranks} ranks: {cost}")
+        title = f"{algorithm.collective} {algorithm.name} ({component}) on {call}"
+        screen.print(title, style="bold")
+        _describe(algorithm, cost, ranks)
+        if others := [each.component for each in found[:-1]]:
+            screen.print(f"There is also one in {', '.join(others)}: choose with --from.")
+        if plot:
+            from ._exchange import draw
+
+            draw(cost, ranks, title, plot)
+            screen.print(f"Drawn in {plot}", soft_wrap=True)
+    terms = f"{latency:g} us a message, {bandwidth:g} GB/s sending, {compute:g} GB/s reducing"
+    screen.print(
+        f"Times are predictions of a model ({terms}), not measurements.", style="dim", soft_wrap=True
+    )
+
+
+def _number(text: str, hint: str) -> int:
+    try:
+        if 0 <= (number := parse_int(text)) < 1 << 50:
+            return number
+    except ValueError:
+        pass
+    raise typer.BadParameter(f"{text!r} is not a number from 0 up, such as 4 or 64k", param_hint=hint)
+
+
+def _collective(text: str) -> str:
+    from mpicoll.schedule import COLLECTIVES
+
+    for name in (text.lower(), text.lower().removeprefix("i")):
+        if name in COLLECTIVES:
+            return name
+    hint = did_you_mean(text, COLLECTIVES) or f"; choose from {', '.join(COLLECTIVES)}"
+    raise typer.BadParameter(f"no collective is called {text!r}{hint}")
+
+
+def _find(collective: str, name: str | None, sources: list[str] | None) -> list[Found]:
+    from mpicoll import catalog
+
+    found = []
+    for source in dict.fromkeys(sources or catalog.installed()):
+        try:
+            found += [
+                Found(source, each) for each in catalog.algorithms(source) if each.collective == collective
+            ]
+        except ComponentError as error:
+            if sources:
+                raise
+            console(stderr=True).print(f"mpicoll: warning: {error}", soft_wrap=True)
+    if not found:
+        raise ComponentError(f"found no algorithm for {collective}")
+    if name is None:  # those for intercommunicators do another job, so are compared only among themselves
+        return [each for each in found if not each.algorithm.inter] or found
+    named = [each for each in found if _spelling(each.algorithm.name) == _spelling(name)]
+    if not named:
+        names = sorted({each.algorithm.name for each in found})
+        hint = did_you_mean(name, names) or f"; choose from {', '.join(names)}"
+        raise typer.BadParameter(f"{collective} has no algorithm {name!r}{hint}")
+    return sorted(named, key=lambda each: not each.algorithm.inter)
+
+
+def _spelling(name: str) -> str:
+    return name.lower().replace("-", "_")
+
+
+def _configure(found: list[Found], options: list[str]) -> list[Found]:
+    for text in options:
+        option, _, value = text.partition("=")
+        if not any(option in each.algorithm.options for each in found):
+            known = ", ".join(sorted({name for each in found for name in each.algorithm.options})) or "none"
+            raise typer.BadParameter(f"there is no option {option!r} (known: {known})", param_hint="--option")
+        setting = {option: _number(value, "--option")}
+        if option == "radix" and setting[option] < 2:
+            raise typer.BadParameter("a radix is at least 2", param_hint="--option")
+        found = [Found(c, a.with_options(**setting) if option in a.options else a) for c, a in found]
+    return found
+
+
+def _check_plot(plot: Path, name: str | None, ranks: int) -> None:
+    if name is None or ranks > MOST_DRAWN:
+        problem = f"name one algorithm, on at most {MOST_DRAWN} ranks"
+    elif plot.suffix.lower() not in (".svg", ".png", ".pdf"):
+        problem = "the name must end in .svg, .png or .pdf"
+    elif not find_spec("matplotlib"):
+        problem = "a picture needs matplotlib: pip install matplotlib"
+    else:
+        return
+    raise typer.BadParameter(problem, param_hint="--plot")
+
+
+def _cost(algorithm: Algorithm, ranks: int, nbytes: int, model: Model) -> Cost | str:
+    """Or else why there is none."""
+    from mpicoll.schedule.cost import cost
+    from mpicoll.schedule.proof.cases import typical_case
+
+    if algorithm.inter and ranks < 2:
+        return "it needs two groups"
+    case = typical_case(algorithm, ranks)
+    try:
+        lack = algorithm.lacks(case.shapes[0])
+        return f"it needs {lack}" if lack else cost(algorithm, case, nbytes, model)
+    except Exception as error:
+        return f"{error} ({type(error).__name__}; mpicoll verify tells more)"
+
+
+def _compare(found: list[Found], ranks: int, nbytes: int, model: Model) -> None:
+    costs = [(each, _cost(each.algorithm, ranks, nbytes, model)) for each in found]
+    served = sorted(
+        ((each, c) for each, c in costs if not isinstance(c, str)), key=lambda row: row[1].seconds
+    )
+    figures = ("Steps", "Messages", "Sent", "Received", "Predicted")
+    columns = [Column("Component"), Column("Algorithm"), *(Column(text, justify="right") for text in figures)]
+    table = Table(*columns, box=None, pad_edge=False, header_style="bold underline")
+    for (component, algorithm), cost in served:
+        about = "~" * cost.sampled
+        counts = (
+            f"{about}{cost.steps:,}",
+            f"{about}{cost.messages:,}",
+            _bytes(cost.sent),
+            _bytes(cost.received),
+        )
+        table.add_row(component, algorithm.name, *counts, about + _time(cost.seconds))
+    screen = console()
+    screen.print(table)
+    for (component, algorithm), reason in costs:
+        if isinstance(reason, str):
+            screen.print(f"Left out: {component} {algorithm.name}: {reason}", soft_wrap=True)
+    notes = "Sent and Received are the most of any rank."
+    screen.print(notes + " ~: from a sample of the ranks." * any(c.sampled for _, c in served), style="dim")
+
+
+def _describe(algorithm: Algorithm, cost: Cost, ranks: int) -> None:
+    about = "about " * cost.sampled
+    facts = {
+        "needs": ", ".join(need.what for need in algorithm.needs),
+        "options": ", ".join(f"{name}={value}" for name, value in algorithm.options.items()),
+        "steps": f"{about}{cost.steps:,}",
+        "messages": f"{about}{cost.messages:,} in all",
+        "bytes per rank": f"at most {_bytes(cost.sent)} sent, {_bytes(cost.received)} received"
+        + f", {_bytes(cost.reduced)} reduced" * bool(cost.reduced),
+        "predicted time": about + _time(cost.seconds),
+    }
+    table = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
+    for label, text in facts.items():
+        if text:
+            table.add_row(label, text)
+    summary = (inspect.getdoc(algorithm.function) or "").split("\n\n")[0].replace("\n", " ")
+    console().print(*filter(None, [summary]), "", table, "", *_first_rank(cost), sep="\n")
+
+
+def _first_rank(cost: Cost) -> Iterator[str]:
+    steps: dict[int, list[str]] = {}
+    for each in sorted(cost.transfers, key=lambda each: (each.step, each.source != 0)):
+        what = _bytes(each.nbytes) if each.nbytes else "a signal"
+        if each.source == 0:
+            steps.setdefault(each.step, []).append(f"sends {what} to {each.to}")
+        if each.to == 0:
+            verb = "reduces" if each.folded else "receives"
+            steps.setdefault(each.step, []).append(f"{verb} {what} from {each.source}")
+    for step in list(steps)[:_LISTED_STEPS]:
+        yield f"step {step + 1:2}: rank 0 {' and '.join(steps[step])}"
+    if len(steps) > _LISTED_STEPS:
+        yield f"and {len(steps) - _LISTED_STEPS} more"
+    if steps:
+        yield ""
+
+
+def _bytes(nbytes: float) -> str:
+    from mpicoll.bench import format_size
+
+    return format_size(round(nbytes)) if nbytes >= 1 or not nbytes else "under 1 B"
+
+
+def _time(seconds: float) -> str:
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("us", 1e6)
+    return f"{seconds * scale:,.1f} {unit}"
