@@ -1,0 +1,62 @@
+"""What tuned's two modules have in common."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from mpicoll import Call, output
+from mpicoll.coll import SharedModule, components
+from mpicoll.schedule import Algorithm, Shape
+
+from . import catalog
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
+
+out = output("coll_tuned")
+
+# For a call that the wanted algorithm cannot serve. Each is logarithmic, takes any p and keeps rank order.
+_LOGARITHMIC = {
+    "allgather": "bruck",
+    "allgatherv": "bruck",
+    "allreduce": "rabenseifner",
+    "alltoall": "modified_bruck",
+    "alltoallv": "pairwise",  # without shared sizes, no rank can forward a block
+    "barrier": "bruck",
+    "bcast": "binomial",
+    "exscan": "recursive_doubling",
+    "gather": "binomial",
+    "reduce": "in-order_binary",
+    "reduce_scatter": "butterfly",
+    "reduce_scatter_block": "butterfly",
+    "scan": "recursive_doubling",
+    "scatter": "binomial",
+}
+
+
+def substitute(shape: Shape) -> Algorithm | None:
+    """An algorithm of tuned's own that can serve this call. Only a left-to-right fold needs a linear one."""
+    own = catalog.built_in(shape.collective)
+    candidates = [own[_LOGARITHMIC[shape.collective]], *own.values()] if own else []
+    return next((each for each in candidates if not each.lacks(shape)), None)
+
+
+def to_native(call: Call) -> Any:
+    return call.hand_down(to="native")
+
+
+def report(shape: Shape, nbytes: int, choice: Algorithm | str, why: str) -> None:
+    """The verbose line for a choice, which then also holds for the like calls that follow."""
+    if shape.rank == 0 and out.enabled(1):
+        if isinstance(choice, Algorithm):
+            choice = ", ".join([choice.name, *(f"{name} {n}" for name, n in choice.options.items() if n)])
+        out.verbose(1, f"{shape.collective} of {nbytes} bytes on {shape.size} ranks runs {choice}: {why}")
+
+
+class TunedModule(SharedModule):
+    """Serves every call by a schedule, by native or by the modules below."""
+
+    native_below = False
+
+    def enable(self, comm: MPI.Comm) -> None:
+        self.native_below = "native" in components(comm)

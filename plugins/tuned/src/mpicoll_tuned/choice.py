@@ -1,0 +1,111 @@
+"""What the user has chosen: a forced algorithm, or else a rule. All other calls go on down the stack."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from functools import cache, lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+from mpicoll import Call, Module
+from mpicoll.schedule import COLLECTIVES, Algorithm, Shape
+
+from . import catalog, settings
+from .base import TunedModule, out, report, substitute, to_native
+from .rules import MessageRules, Rule, RuleSet, distribution_of
+from .rules.numbers import NATIVE, rule_bytes
+from .shared_rules import shared_rules
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
+
+Choice = Algorithm | Callable[[Call], Any] | None
+
+_NO_RULES = RuleSet()
+
+
+def chosen_module(comm: MPI.Comm, hosts: Sequence[int]) -> Module | None:
+    """Collective. None if the user has chosen nothing for this communicator."""
+    rules = shared_rules(comm) if settings.rules_file.is_set else _NO_RULES
+    return _module(comm.rank, comm.size, rules, distribution_of(hosts))
+
+
+def rules_module(rules: RuleSet, size: int, distribution: str, forced: Collection[str] = ()) -> ChosenModule:
+    """The module that applies these rules, and the forced algorithms of the collectives named."""
+    module = ChosenModule(max(settings.forced_priority.value, settings.priority.value))
+    for collective in forced:
+        module.serve(collective, module.forced)
+    for collective in rules.blocks:
+        if collective not in forced and (found := rules.for_communicator(collective, size, distribution)):
+            module.serve_by_rules(collective, found, size)
+    return module
+
+
+@lru_cache(maxsize=32)
+def _module(rank: int, size: int, rules: RuleSet, distribution: str) -> Module | None:
+    """Kept for each rank, so that like communicators share the schedules that have been built."""
+    forced = [collective for collective, each in settings.forcing.items() if each.forced]
+    module = rules_module(rules, size, distribution, forced)
+    return module if any(getattr(module, collective) for collective in COLLECTIVES) else None
+
+
+class ChosenModule(TunedModule):
+    def forced(self, shape: Shape, nbytes: int) -> Choice:
+        param = settings.forcing[shape.collective].algorithm
+        return self._choose(shape, nbytes, param.value, f"forced by {param.name}, from {param.source}")
+
+    def serve_by_rules(self, collective: str, rules: MessageRules, size: int) -> None:
+        def choose(shape: Shape, nbytes: int, item_size: int = 1) -> Choice:
+            rule = rules.lookup(rule_bytes(collective, nbytes, size, item_size))
+            if rule is None or rule.algorithm is None:
+                return None
+            return self._choose(shape, nbytes, rule.algorithm, f"chosen by the rule at {rule.origin}", rule)
+
+        if collective in ("scan", "exscan") and rules.sizes:
+            self._serve_by_item_size(collective, choose)
+        else:
+            scale = size if collective == "allgatherv" else 1  # its rules go by the mean block
+            self.serve(collective, choose, [at * scale for at in rules.sizes])
+
+    def _serve_by_item_size(self, collective: str, choose: Callable[..., Choice]) -> None:
+        """The rules of the scans go by the size of the datatype, which a chooser is not told."""
+
+        @cache
+        def module_for(item_size: int) -> Module:
+            module = Module(self.priority)
+            module.serve(collective, partial(choose, item_size=item_size))
+            return module
+
+        def slot(call: Call) -> Any:
+            return getattr(module_for(call.datatype.size), call.slot)(call)
+
+        self.serve(collective, lambda shape, nbytes: slot)
+
+    def _choose(self, shape: Shape, nbytes: int, name: str, why: str, rule: Rule | None = None) -> Choice:
+        if name == NATIVE and self.native_below:
+            report(shape, nbytes, NATIVE, why)
+            return to_native
+        algorithm = None if name == NATIVE else _configured(shape.collective, name, rule)
+        if missing := algorithm.lacks(shape) if algorithm else "a place among the components in use":
+            algorithm = algorithm and substitute(shape)
+            instead = algorithm.name if algorithm else "the next component"
+            if shape.rank == 0:
+                out.warn(
+                    f"{shape.collective}: {name} ({why}) needs {missing}; without that, {instead} serves"
+                )
+            why = f"in place of {name}, {why}"
+        if algorithm:
+            report(shape, nbytes, algorithm, why)
+        return algorithm
+
+
+def _configured(collective: str, name: str, rule: Rule | None) -> Algorithm:
+    """What a rule leaves open, the settings decide."""
+    algorithm = catalog.find(collective, name)
+    assert algorithm, "names are checked on all ranks when the settings and the rules are read"
+    if collective in settings.forcing:
+        algorithm = settings.forcing[collective].apply(algorithm)
+    if rule is None:
+        return algorithm
+    return catalog.configure(
+        algorithm, faninout=rule.faninout, segsize=rule.segsize, max_requests=rule.max_requests
+    )

@@ -1,0 +1,60 @@
+"""The tuned component: a module for the fixed decision, and a higher one for what the user has chosen."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from mpicoll import Module, Param, hookimpl, hosts, output
+from mpicoll.schedule import Algorithm
+
+from . import catalog, settings
+from .algorithms import COLLECTIVES
+from .fixed import fixed_module
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
+
+out = output("coll_tuned")
+
+
+def ALGORITHMS() -> list[Algorithm]:
+    """Tuned's own, for `mpicoll verify` and `mpicoll explain`."""
+    return [each for collective in COLLECTIVES for each in catalog.built_in(collective).values()]
+
+
+@hookimpl
+def register_params() -> list[Param[Any]]:
+    return settings.PARAMS
+
+
+@hookimpl
+def init_query() -> None:
+    if settings.switched_off():
+        for param in settings.directions():
+            switch = settings.use_dynamic_rules
+            out.warn_job(f"{param.name} has no effect, because {switch.name} is off (from {switch.source})")
+    else:
+        for each in settings.forcing.values():
+            for text in each.idle_options():
+                out.warn_job(text)
+
+
+@hookimpl
+def comm_query(comm: MPI.Comm) -> list[Module]:
+    if comm.Is_inter():
+        return []
+    placement = hosts(comm)
+    modules: list[Module] = []
+    if comm.size > 1:
+        modules.append(fixed_module(comm.rank, comm.size, one_host=not any(placement)))
+    if _directed():
+        from .choice import chosen_module
+
+        modules += filter(None, [chosen_module(comm, placement)])
+    return modules
+
+
+@cache
+def _directed() -> bool:
+    return bool(settings.directions()) and not settings.switched_off()
