@@ -1,0 +1,43 @@
+#include "copy.h"
+
+#include <sys/uio.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+/* The kernel moves at most 2 GiB a call. */
+static int cross(__typeof__(process_vm_readv) *move, int pid, uint64_t remote, char *local, size_t nbytes)
+{
+    for (size_t at = 0; at < nbytes;) {
+        struct iovec here = {local + at, nbytes - at}, there = {(void *)(uintptr_t)(remote + at), nbytes - at};
+        ssize_t moved = move(pid, &here, 1, &there, 1, 0);
+        if (moved <= 0)
+            return -1;
+        at += moved;
+    }
+    return 0;
+}
+
+int read_process(int pid, uint64_t remote, void *local, size_t nbytes)
+{
+    return cross(process_vm_readv, pid, remote, local, nbytes);
+}
+
+int write_process(int pid, uint64_t remote, const void *local, size_t nbytes)
+{
+    return cross(process_vm_writev, pid, remote, (char *)local, nbytes);
+}
+
+void copy_past_cache(char *to, const char *from, size_t nbytes)
+{
+    size_t at = 0;
+#ifdef __SSE2__
+    at = Py_MIN(-(uintptr_t)to % 64, nbytes);
+    memcpy(to, from, at);
+    for (; at + 64 <= nbytes; at += 64)
+        for (int part = 0; part < 4; part++)
+            _mm_stream_si128((__m128i *)(to + at) + part, _mm_loadu_si128((const __m128i *)(from + at) + part));
+    _mm_sfence();
+#endif
+    memcpy(to + at, from + at, nbytes - at);
+}

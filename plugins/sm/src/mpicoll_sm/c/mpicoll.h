@@ -1,0 +1,1 @@
+../../../../../core/src/mpicoll/engine/c/mpicoll.h
