@@ -22,6 +22,8 @@ def pytest_configure():
     for name in os.environ.keys() - isolated.keys():
         del os.environ[name]
     os.environ.update(isolated)
+    # Tests start hundreds of ranks, and each would compile the sources anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def pytest_report_header():

@@ -103,9 +103,7 @@ for comm in MPI.COMM_WORLD, MPI.COMM_SELF:
 
 
 def test_a_program_that_reaches_mpi_through_a_plugin(mpirun):
-    mpirun(
-        2, f"import mpicoll.coll.builtin.basic\nfrom mpi4py import MPI\n{WE_SERVE}", mca={"coll": "basic"}
-    )
+    mpirun(2, f"import mpicoll.coll.builtin.basic\nfrom mpi4py import MPI\n{WE_SERVE}", mca={"coll": "basic"})
 
 
 @pytest.mark.parametrize(

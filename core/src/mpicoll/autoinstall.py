@@ -3,6 +3,7 @@
 Neither mpi4py.MPI nor NumPy is imported here, so ``mpi4py.rc`` and thread settings work as ever.
 """
 
+import os
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -112,3 +113,4 @@ def _install(mpi: ModuleType) -> None:
 
     let_output_drain()
     world.Abort(1)
+    os._exit(1)  # MPICH's Abort may return before the job has ended

@@ -35,7 +35,8 @@ class Command(TyperCommand):
         with_value = {
             name for param in self.params if not getattr(param, "is_flag", True) for name in param.opts
         }
-        ours, rest = [], list(args)
+        ours: list[str] = []
+        rest = list(args)
         while rest and rest[0] != "--":
             if (
                 PROGRAM in metavars

@@ -2,9 +2,9 @@
 
 import os
 import sys
+import textwrap
 from collections.abc import Iterator
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, Any, NamedTuple
 
 import typer
@@ -56,12 +56,14 @@ def command(
 
 
 def _open_frameworks() -> list[Framework]:
-    mpi = start_mpi()
-    threads = mpi.Query_thread() == mpi.THREAD_MULTIPLE
-    modules = [name for name in ("mpicoll.coll", "mpicoll.topo") if find_spec(name)]
-    frameworks = [import_module(name).framework for name in modules]
+    start_mpi()
+    from mpicoll import coll, topo
+    from mpicoll.engine import library, requests, startup
+
+    startup.start()
+    frameworks = [coll.framework, topo.framework]
     for framework in frameworks:
-        framework.find_available(threads, threads)
+        framework.find_available(requests.progresses_alone(), library.allows_threads())
     return frameworks
 
 
@@ -111,30 +113,37 @@ def _current(param: Param[Any]) -> tuple[str, str]:
 
 
 def _show(about: dict[str, str], sections: list[Section], in_full: bool) -> None:
-    facts = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
-    for fact in about.items():
-        facts.add_row(*fact)
-    components = _table("Framework", "Component", "Version", "Priority", "State")
-    settings = _table("Parameter", "Value", "Source", *(["Meaning"] if in_full else []))
-    for section in sections:
-        if c := section.component:
-            priority = [_current(p)[0] for p in c.params if p.name == f"{c.output.name}_priority"] or [""]
-            state = f"{c.state}: {c.reason}" if c.reason else c.state
-            style = {"available": None, "failed": "red"}.get(c.state, "dim")
-            components.add_row(section.framework, c.name, c.version, priority[0], state, style=style)
-        for param in section.params:
-            value, source = _current(param)
-            cells = [param.name, value or '""', source, *([_meaning(param)] if in_full else [])]
-            settings.add_row(*map(_printable, cells), style=None if source == "default" else "bold")
     screen = console()
-    for table in (facts, components, settings):
-        if table.row_count:
-            screen.print(table, "")
+    if about:
+        facts = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
+        for fact in about.items():
+            facts.add_row(*fact)
+        screen.print(facts, "")
+    if components := [section.component for section in sections if section.component]:
+        screen.print(_component_table(components), "")
+    shown = [param for section in sections for param in section.params]
+    width = max(len("Parameter"), *(len(param.name) for param in shown)) if shown else 0
+    # Not a table: a long value must not fold every row, and each row must stay whole for grep.
+    if shown:
+        screen.print(f"{'Parameter':{width}}  {'Value':10}  Source", style="bold underline")
+    for param in shown:
+        value, source = _current(param)
+        row = _printable(f"{param.name:{width}}  {value or repr(''):10}  {source}")
+        screen.print(row, style=None if source == "default" else "bold", soft_wrap=True)
+        if in_full:
+            meaning = textwrap.fill(_meaning(param), min(screen.width, 110) - 4)
+            screen.print(textwrap.indent(meaning, "    "), style="dim")
 
 
-def _table(*headings: str) -> Table:
-    columns = [Column(heading, overflow="fold", no_wrap=heading == "Parameter") for heading in headings]
-    return Table(*columns, box=None, pad_edge=False, header_style="bold underline")
+def _component_table(components: list[Component]) -> Table:
+    headings = "Framework", "Component", "Version", "Priority", Column("State", overflow="fold")
+    table = Table(*headings, box=None, pad_edge=False, header_style="bold underline")
+    for c in components:
+        priority = next((_current(p)[0] for p in c.params if p.name == f"{c.output.name}_priority"), "")
+        state = _printable(f"{c.state}: {c.reason}") if c.reason else c.state
+        style = {"available": None, "failed": "red"}.get(c.state, "dim")
+        table.add_row(c.output.name.partition("_")[0], c.name, c.version, priority, state, style=style)
+    return table
 
 
 def _meaning(param: Param[Any]) -> str:

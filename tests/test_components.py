@@ -1,0 +1,261 @@
+"""Discovery, life cycle and agreement, on three real ranks with a toy framework for each scenario."""
+
+import json
+import textwrap
+
+import pytest
+
+PLUGINS = {
+    "good": """
+        priority = Param(f"{FRAMEWORK}_good_priority", 30, "")
+        @hookimpl
+        def register_params(): return [priority]
+        @hookimpl
+        def comm_query(comm): return Module(priority=priority.value)
+    """,
+    "plain": "@hookimpl\ndef comm_query(): return Module(priority=10)",
+    "tied": "@hookimpl\ndef comm_query(): return [Module(priority=p) for p in (10, -1, 500)]",
+    "crashes": "raise OSError('no such library')",
+    "exits": "import sys; sys.exit(3)",
+    "crashes_on_one": "assert RANK != 1, 'bad node'\n@hookimpl\ndef comm_query(): return Module(priority=1)",
+    "future": "INTERFACE_VERSION = 2\n@hookimpl\ndef comm_query(): return Module(priority=1)",
+    "unmarked": "def comm_query(): return Module(priority=1)",
+    "misspelt_hook": "@hookimpl\ndef com_query(): return Module(priority=1)",
+    "declines": "@hookimpl\ndef init_query(): return 'no device'\n@hookimpl\ndef comm_query(): 1 / 0",
+    "query_raises": "@hookimpl\ndef comm_query(): return Module(priority=1 // (RANK - 2) ** 2)",
+    "query_declines": "@hookimpl\ndef comm_query(): return Module(priority=1) if RANK else None",
+    "uneven": "@hookimpl\ndef comm_query(): return Module(priority=RANK // 2)",
+    "enable_raises": "@hookimpl\ndef comm_query(): return Module(priority=1, enable=lambda: 1 / RANK)",
+    "enable_refuses": "@hookimpl\ndef comm_query(): return Module(priority=1, enable=lambda: RANK != 1)",
+    "fatal": """
+        @hookimpl
+        def comm_query():
+            if RANK == 2: raise SettingError("rules.txt:3: broken")
+    """,
+    "rules": "@hookimpl\ndef fingerprints(): return {'the rules': RANK > 0}\n@hookimpl\ndef comm_query(): 0",
+}
+PRELUDE = """
+from types import SimpleNamespace as Module
+from mpi4py import MPI
+from mpicoll.mca import Param, SettingError, hookimpl
+RANK, FRAMEWORK = MPI.COMM_WORLD.rank, __name__.split("_")[0]
+"""
+BROKEN = {
+    "crashes": "OSError: no such library",
+    "exits": "SystemExit: 3",
+    "crashes_on_one": "bad node (on rank 1)",
+    "future": "interface version 2",
+    "unmarked": "no comm_query marked",
+    "misspelt_hook": "com_query",
+    "query_raises": "by zero (on rank 2)",
+    "uneven": "priority 0 (on ranks 0-1) but priority 1 (on rank 2)",
+    "enable_raises": "by zero (on rank 0)",
+}
+# framework: its installed components, and settings (a list gives one for each rank)
+SCENARIOS = {
+    "well": (["good", "plain", "tied", "declines"], {"well_good_verbose": ["0", "none", "0"]}),
+    "broken": (["plain", *BROKEN], {}),
+    "quiet": (["plain", "query_declines", "enable_refuses"], {}),
+    "excluded": (["plain", "crashes"], {"excluded": "^crashes", "excluded_crashes_anything": "1"}),
+    "asked": (["plain", "crashes_on_one"], {"asked": "plain,crashes_on_one"}),
+    "askedtoo": (["plain", "declines"], {"askedtoo": "plain,declines"}),
+    "unknown": (["plain"], {"unknown": [None, None, "plian"]}),
+    "unknowntoo": (["plain"], {"unknowntoo": "^plian"}),
+    "bad": (["good"], {"bad_good_priority": [None, "abc", None]}),
+    "differ": (["good"], {"differ_good_priority": ["80", None, None]}),
+    "lists": (["good", "plain"], {"lists": ["plain", None, None]}),
+    "spelling": (
+        ["good"],
+        {"spelling_good_priority": ["16", "0x10", "16"], "spelling_good_priorty": [None, "1", None]},
+    ),
+    "fatal": (["plain", "fatal"], {}),
+    "rules": (["rules"], {}),
+}
+PROGRAM = """
+import contextlib, io, json, os, sys
+from mpi4py import MPI
+from mpicoll import mca
+
+comm = MPI.COMM_WORLD
+mca.set_rank(comm.rank)
+outcomes = {}
+for name, (_, settings) in json.loads(sys.argv[1]).items():
+    before = dict(os.environ)
+    for setting, value in settings.items():
+        value = value[comm.rank] if isinstance(value, list) else value
+        if value:
+            os.environ["MPICOLL_MCA_" + setting] = value
+    outcome = outcomes[name] = {"exchanges": 0}
+    def allgather(answer):
+        outcome["exchanges"] += 1
+        return comm.allgather(answer)
+    with contextlib.redirect_stderr(io.StringIO()) as said:
+        framework = mca.Framework(name)
+        framework.open()
+        framework.find_available(False, False)
+        try:
+            components = framework.agree(allgather)
+            for _ in range(2):
+                offers = framework.query(components, allgather, comm=comm)
+                outcome["ranking"] = [
+                    [offer.component.name, offer.priority] for offer in offers
+                    if not hasattr(offer.module, "enable")
+                    or framework.attempt(offer.component, allgather, offer.module.enable)
+                ]
+        except (mca.SettingError, mca.ComponentError) as error:
+            outcome["error"] = f"{type(error).__name__}: {error}"
+    outcome["said"] = said.getvalue().splitlines()
+    outcome["states"] = {component.name: component.state for component in framework.components}
+    os.environ.clear()
+    os.environ.update(before)
+everyones = comm.gather(outcomes)
+if comm.rank == 0:
+    print(json.dumps(everyones))
+"""
+
+
+@pytest.fixture(scope="module")
+def outcome(mpirun, tmp_path_factory):
+    """The outcome of a scenario, which must be the same on all ranks, with what they said between them."""
+    site = tmp_path_factory.mktemp("site")
+    points = []
+    for framework, (names, _) in SCENARIOS.items():
+        points += [f"[mpicoll.{framework}]", *(f"{name} = {framework}_{name}" for name in names)]
+        for name in names:
+            (site / f"{framework}_{name}.py").write_text(PRELUDE + textwrap.dedent(PLUGINS[name]))
+    (site / "toys-1.0.dist-info").mkdir()
+    (site / "toys-1.0.dist-info/METADATA").write_text("Name: toys\nVersion: 1.0\n")
+    (site / "toys-1.0.dist-info/entry_points.txt").write_text("\n".join(points))
+    done = mpirun(3, PROGRAM, json.dumps(SCENARIOS), env={"PYTHONPATH": site}, launcher=False)
+
+    def of(name):
+        ranks = [outcomes[name] for outcomes in json.loads(done.stdout)]
+        assert all(rank.get(key) == ranks[0].get(key) for rank in ranks for key in ("error", "ranking"))
+        return {**ranks[0], "said": [line for rank in ranks for line in rank["said"]]}
+
+    return of
+
+
+def test_offers_are_ranked_by_priority_then_name_in_one_exchange_each(outcome):
+    well = outcome("well")
+    assert well["ranking"] == [["tied", 10], ["plain", 10], ["good", 30], ["tied", 100]]
+    assert (well["exchanges"], well["said"], well["states"]["declines"]) == (3, [], "declined")
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_broken_plugin_is_left_out_everywhere_with_one_warning(outcome, name):
+    broken = outcome("broken")
+    assert broken["ranking"] == [["plain", 10]]
+    (warning,) = [line for line in broken["said"] if f"component {name}:" in line]
+    assert BROKEN[name] in warning
+
+
+def test_one_ranks_refusal_counts_for_all(outcome):
+    assert (outcome("quiet")["ranking"], outcome("quiet")["said"]) == ([["plain", 10]], [])
+
+
+def test_an_excluded_component_is_not_imported_and_its_settings_pass(outcome):
+    assert (outcome("excluded")["states"]["crashes"], outcome("excluded")["said"]) == ("excluded", [])
+
+
+@pytest.mark.parametrize(
+    ("scenario", "parts"),
+    [
+        ("asked", ["ComponentError", "asks for the component crashes_on_one", "bad node (on rank 1)"]),
+        ("unknown", ["SettingError", "unknown component 'plian'", "did you mean plain?", "on rank 2"]),
+        ("bad", ["SettingError", "bad value 'abc'", "MPICOLL_MCA_bad_good_priority", "on rank 1"]),
+        (
+            "differ",
+            ["80 on rank 0, from environment", "30 on ranks 1-2, from default", "-x MPICOLL_MCA_differ_good"],
+        ),
+        ("lists", ["lists must be the same", "'plain' on rank 0"]),
+        ("fatal", ["SettingError: rules.txt:3: broken (on rank 2)"]),
+        ("rules", ["the rules must be the same", "on ranks 1-2"]),
+    ],
+)
+def test_every_rank_raises_the_same_error(outcome, scenario, parts):
+    assert [part for part in parts if part not in outcome(scenario)["error"]] == []
+
+
+@pytest.mark.parametrize(
+    ("scenario", "text"),
+    [
+        ("askedtoo", "declines: no device"),
+        ("unknowntoo", "did you mean plain?"),
+        ("spelling", "did you mean spelling_good_priority? (on rank 1)"),
+    ],
+)
+def test_a_setting_without_effect_gets_one_warning(outcome, scenario, text):
+    (warning,) = outcome(scenario)["said"]
+    assert text in warning
+    assert outcome(scenario)["ranking"]
+
+
+def test_a_misspelt_setting_of_spacc_gets_one_warning_and_other_frameworks_none(mpirun, tmp_path):
+    (tmp_path / "site.conf").write_text("btl = self\nmca_base_component_show_load_errors = 0\n")
+    settings = {
+        "coll_spacc_priorty": 80,
+        "topo_base_verbose": 0,
+        "mca_base_param_files": tmp_path / "site.conf",
+    }
+    done = mpirun(3, "from mpi4py import MPI", mca=settings, env={"OMPI_MCA_coll_nonsense": 1})
+    (warning,) = [line for line in done.stderr.splitlines() if "mpicoll" in line]
+    assert "coll_spacc_priorty" in warning
+    assert "did you mean coll_spacc_priority?" in warning
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("coll_spacc_priority", "high", "bad value 'high' for coll_spacc_priority, from environment"),
+        ("coll", "basic,spac", "did you mean spacc? (on rank 1)"),
+        ("coll_spacc_priority", "80", "80 on rank 1, from environment"),
+    ],
+)
+def test_one_ranks_setting_ends_the_job_with_one_message(mpirun, name, value, message):
+    program = """
+        import os, sys
+        if os.environ.get("PMI_RANK", os.environ.get("PMIX_RANK")) == "1":
+            os.environ["MPICOLL_MCA_" + sys.argv[1]] = sys.argv[2]
+        try:
+            from mpi4py import MPI
+        except Exception:
+            pass
+        print("went on")
+    """
+    done = mpirun(2, program, name, value, check=False)
+    assert done.returncode != 0
+    assert done.stderr.count(message) == 1
+    assert "went on" not in done.stdout
+    assert "Traceback" not in done.stderr
+
+
+def test_a_script_registers_a_component_and_sets_it_before_the_first_wrap(mpirun):
+    program = """
+        import mpicoll, pytest
+        from mpi4py import MPI
+        from mpicoll.coll import framework
+        from mpicoll.mca import ComponentError
+
+        class Mine:
+            priority = mpicoll.Param("coll_mine_priority", 1, "")
+
+            @mpicoll.hookimpl
+            def register_params(self):
+                return [self.priority]
+
+            @mpicoll.hookimpl
+            def comm_query(self, comm):
+                return mpicoll.Module(self.priority.value, barrier=lambda call: call.hand_down())
+
+        framework.register("mine", Mine())
+        mpicoll.set_param("coll_mine_priority", 99)
+        assert mpicoll.providers(mpicoll.wrap(MPI.COMM_WORLD))["barrier"] == "mine"
+        with pytest.raises(mpicoll.SettingError, match="too late"):
+            mpicoll.set_param("coll_mine_priority", 5)
+        with pytest.raises(mpicoll.SettingError, match="did you mean coll_mine_priority"):
+            mpicoll.set_param("coll_mine_priorty", 5)
+        with pytest.raises(ComponentError, match="too late"):
+            framework.register("late", Mine())
+    """
+    mpirun(2, program, launcher=False)
