@@ -43,14 +43,17 @@ class Rule(NamedTuple):
         """`FILE:LINE`; empty for a rule that was built."""
         return place(self.file, self.line)
 
-    def dump(self, collective: str | None = None) -> str:
-        """One line. Given the collective, it also shows the algorithm's number."""
+    def choice(self, collective: str | None = None) -> str:
+        """The algorithm and its settings in words. Given the collective, with the algorithm's number."""
         number = algorithm_number(collective, self.algorithm) if collective else None
         words = [(self.algorithm or IGNORE) + ("" if number is None else f" ({number})")]
         words += [f"{name} {value}" for name in ("faninout", "segsize") if (value := getattr(self, name))]
         if self.max_requests is not None:
             words.append(f"max_requests {self.max_requests}")
-        return f"{describe(self.min_bytes, self.max_bytes, 'bytes')}: {', '.join(words)}"
+        return ", ".join(words)
+
+    def dump(self, collective: str | None = None) -> str:
+        return f"{describe(self.min_bytes, self.max_bytes, 'bytes')}: {self.choice(collective)}"
 
 
 class Block(NamedTuple):

@@ -1,0 +1,128 @@
+"""What the ranks do: check each candidate's result, and time those that are right. All is collective."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import groupby
+from time import monotonic
+
+from mpi4py import MPI
+
+import mpicoll
+from mpicoll.bench import Cell
+from mpicoll.bench.measure import describe_job, race
+from mpicoll.bench.workloads import Workload
+from mpicoll.jobs import JobError
+from mpicoll.schedule import Shape
+
+from .. import catalog
+from ..rules import Block, Rule, RulesError, RuleSet, read
+from ..rules.numbers import NATIVE
+from .candidates import candidates
+from .contest import DEFAULT, FILE, Contest, Time
+from .plan import Plan, Question, blocks_in
+from .results import Answer, Event, Job, Wrong
+from .stacks import Stacks
+
+# For one size: less measures only noise, and more adds nothing.
+LEAST_SECONDS = 0.01
+MOST_SECONDS = 2.0
+
+
+def carry_out(plan: Plan) -> Iterator[Event]:
+    stacks = Stacks()
+    library = stacks.library
+    if library.size < 2:
+        raise JobError("there is nothing to tune on one rank")
+    catalog.agree(library.allgather)
+    facts = describe_job(stacks.default)
+    yield Job(library.size, stacks.distribution, str(facts["library"]), bool(facts["oversubscribed"]))
+    standing = {DEFAULT: stacks.default}
+    if plan.check:
+        standing[FILE] = stacks.under(_read_for_all(library, plan.check))
+    questions = plan.questions(library.size)
+    budget = _Budget(library, plan.seconds, questions)
+    for collective, its_questions in groupby(questions, lambda question: question.collective):
+        own = {
+            rule: stacks.under(RuleSet({collective: [Block([rule])]}))
+            for rule in candidates(Shape(collective, library.rank, library.size), library.allgather)
+            if rule.algorithm != NATIVE or NATIVE in stacks.components
+        }
+        contest = Contest()
+        for question in its_questions:
+            size, track = max(question.sizes), _Track(library, standing | own, question)
+            entered = [rule for rule in own if rule not in contest.dropped and 2 * rule.segsize <= size]
+            for rule in (*standing, *entered):
+                if not track.is_right(rule):
+                    if rule in standing:
+                        whose = "the default stack" if rule == DEFAULT else "the rules file's choice"
+                        raise JobError(f"{whose} gives a wrong result for {collective} of {size} bytes")
+                    contest.dropped |= {each for each in own if each.algorithm == rule.algorithm}
+                    yield Wrong(collective, str(rule.algorithm), size)
+            entered = [rule for rule in entered if rule not in contest.dropped and track.runs(rule)]
+            decide = contest.check if plan.check else contest.tune
+            yield Answer(question, decide(track, entered, size, budget.share(question)))
+        for comm in own.values():
+            comm.Free()
+
+
+class _Track:
+    """The calls of one question, on the same buffers for all candidates."""
+
+    def __init__(self, library: MPI.Intracomm, comms: dict[Rule, MPI.Intracomm], question: Question) -> None:
+        self._library, self._comms = library, comms
+        blocks = blocks_in(question.collective, library.size)
+        cells = [Cell(question.collective, size // blocks) for size in question.sizes]
+        self._workloads = [Workload(cell, library.rank, library.size) for cell in cells]
+        self._served: dict[Rule, set[str | None]] = {}
+
+    def is_right(self, rule: Rule) -> bool:
+        comm = self._comms[rule]
+        with mpicoll.trace(comm) as calls:
+            verdicts = [workload.check(comm) for workload in self._workloads]
+        self._served[rule] = {NATIVE if call.served_by == NATIVE else call.algorithm for call in calls}
+        return self._everywhere(all(verdicts))
+
+    def runs(self, rule: Rule) -> bool:
+        """Whether the candidate itself served the calls that were checked, rather than handing them down."""
+        return self._everywhere(self._served[rule] == {rule.algorithm})
+
+    def __call__(self, rules: Sequence[Rule], seconds: float) -> dict[Rule, Time]:
+        share = seconds / len(self._workloads)
+        races = [
+            race(self._library, [partial(workload.run, self._comms[rule]) for rule in rules], share)
+            for workload in self._workloads
+        ]
+        return {
+            rule: Time([each.seconds for each in timings], [each.spread for each in timings])
+            for rule, timings in zip(rules, zip(*races))
+        }
+
+    def _everywhere(self, holds: bool) -> bool:
+        return bool(self._library.allreduce(holds, MPI.LAND))
+
+
+class _Budget:
+    """Shares out the time that is left, so that later questions make up for those that took long."""
+
+    def __init__(self, library: MPI.Intracomm, seconds: float, questions: Sequence[Question]) -> None:
+        self._library = library
+        self._end = monotonic() + seconds
+        self._sizes_left = sum(len(question.sizes) for question in questions)
+
+    def share(self, question: Question) -> float:
+        each: float = self._library.bcast((self._end - monotonic()) / self._sizes_left)
+        self._sizes_left -= len(question.sizes)
+        return len(question.sizes) * min(max(each, LEAST_SECONDS), MOST_SECONDS)
+
+
+def _read_for_all(library: MPI.Intracomm, path: str) -> RuleSet:
+    outcome: RuleSet | RulesError | None = None
+    if library.rank == 0:
+        try:
+            outcome = read(path)
+        except RulesError as error:
+            outcome = error
+    shared: RuleSet | RulesError = library.bcast(outcome)
+    if isinstance(shared, RulesError):
+        raise shared
+    return shared

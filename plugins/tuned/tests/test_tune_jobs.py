@@ -1,0 +1,126 @@
+"""`mpicoll tune` on real ranks."""
+
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from mpicoll_tuned.commands.tune import app
+from mpicoll_tuned.rules import Block, Rule, RuleSet, read, write
+from mpicoll_tuned.rules.numbers import ALGORITHMS
+
+# The default stack is made far slower than any candidate, so that no outcome here depends on noise.
+RIGGED = """
+    import time
+
+    import mpicoll_tuned
+    from mpicoll import Module, hookimpl
+    from mpicoll.cli.main import main
+    from mpicoll.coll import framework
+    from mpicoll.schedule import algorithm
+
+    @mpicoll_tuned.register
+    @algorithm("bcast")
+    def silent(s):
+        "The fastest, and wrong."
+
+    def dawdle(call):
+        time.sleep(0.004)
+        return call.hand_down()
+
+    class Slow:
+        @hookimpl
+        def comm_query(self, comm):
+            return Module(55, bcast=dawdle)
+
+    framework.register("slow", Slow())
+    main()
+"""
+OLD = RuleSet({"bcast": [Block([Rule("chain")], 4, 8)]})
+
+
+def tune(*words):
+    return [sys.executable, "-c", "from mpicoll.cli.main import main; main()", "tune", *map(str, words)]
+
+
+def test_under_mpiexec_the_winner_is_written_and_then_serves(mpirun, tmp_path):
+    path = tmp_path / "rules.json"
+    write(OLD, path)
+    done = mpirun(2, RIGGED, "tune", "bcast", "--sizes", "1k", "--seconds", 0.3, "-o", path, launcher=False)
+    assert "leaving out silent: a wrong result for bcast of 1 KiB" in done.stderr
+    assert done.stdout.count("rules gain") == 1
+    rules = read(path)
+    chosen = rules.query("bcast", 2, 1024, "single-node").algorithm
+    assert chosen in ("native", *ALGORITHMS["bcast"].values())
+    assert rules.query("bcast", 2, 4096, "single-node") is None
+    assert rules.query("bcast", 4, 1024).algorithm == "chain"
+    program = """
+        import mpicoll
+        from mpi4py import MPI
+        with mpicoll.trace(MPI.COMM_WORLD) as calls:
+            MPI.COMM_WORLD.Bcast(bytearray(1024))
+        if MPI.COMM_WORLD.rank == 0:
+            print(calls[0].served_by, calls[0].algorithm)
+    """
+    served = mpirun(2, program, mca={"coll_tuned_dynamic_rules_filename": path}).stdout.split()
+    assert served == (["native", "None"] if chosen == "native" else ["tuned", chosen])
+
+
+def test_a_check_fails_where_the_file_is_behind(mpirun, tmp_path):
+    path = tmp_path / "rules.json"
+    write(OLD, path)
+    words = ("tune", "bcast", "--sizes", "1k", "--seconds", 0.3, "--check", path)
+    done = mpirun(2, RIGGED, *words, launcher=False, check=False)
+    assert done.returncode != 0
+    assert "more than 10% behind the best candidate at 1 of 1 size" in done.stdout
+    assert read(path).dump() == OLD.dump()
+
+
+def test_every_collective_is_measured_in_a_job_of_its_own(tmp_path):
+    command = tune("-n", 2, "--sizes", "64", "--seconds", 0.1)
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    assert "warning" not in done.stderr
+    assert set(ALGORITHMS) <= {line.split()[0] for line in done.stdout.splitlines() if line.strip()}
+    assert read(tmp_path / "rules.json").warnings == ()
+
+
+def test_an_interrupted_run_keeps_what_it_has_measured(tmp_path):
+    path = tmp_path / "rules.json"
+    write(RuleSet({"bcast": [Block([Rule("chain", segsize=7)])]}), path)
+    before = path.read_text()
+    command = tune("bcast", "--seconds", 10, "-o", path)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        deadline = time.monotonic() + 60
+        while path.read_text() == before and process.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.02)
+        process.send_signal(signal.SIGINT)
+        out, err = process.communicate(timeout=60)
+    assert process.returncode == 130, err
+    assert "interrupted after" in err
+    assert f"Wrote {path}" in out
+    table = read(path).for_communicator("bcast", 2, "single-node")
+    assert [getattr(table.lookup(size), "segsize", 0) == 7 for size in (8, 1 << 25)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("alreduce", "did you mean allreduce?"),
+        ("gatherv", "no algorithms for gatherv"),
+        ("--sizes lots", "not a size"),
+        ("--seconds nan", "above 0"),
+        ("--check a -o b", "writes nothing"),
+        ("--sizes 8 --profile p", "a profile gives the sizes"),
+    ],
+)
+def test_bad_arguments(words, cause):
+    cli = typer.Typer(rich_markup_mode=None)
+    cli.command()(app)
+    result = CliRunner().invoke(cli, words.split())
+    assert result.exit_code == 2
+    assert cause in result.output
