@@ -1,0 +1,71 @@
+"""The module of one intercommunicator."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mpi4py import MPI
+
+from mpicoll import Call, Module, output
+
+from . import settings
+from .bridge import Bridge
+from .collectives import COLLECTIVES
+from .schedules import ALGORITHMS
+
+_bridges: set[Bridge] = set()
+
+
+class InterModule(Module):
+    """Its communicators are made by the first blocking call, so that a Dup or a Spawn costs none."""
+
+    serial_fold = True  # the local communicator's modules see to that
+
+    def __init__(self, scheduled: Module | None = None) -> None:
+        super().__init__(settings.priority.value, **dict.fromkeys(COLLECTIVES, self._serve))
+        self._scheduled = scheduled or Module(0, *ALGORITHMS)
+        for each in ALGORITHMS:
+            setattr(self, "i" + each.collective, getattr(self._scheduled, each.collective))
+        self._bridge: Bridge | None = None
+        self._decided = False
+
+    def enable(self, comm: MPI.Intercomm) -> None:
+        self._below = comm
+
+    def duplicate(self, comm: MPI.Intercomm) -> Module:
+        twin = InterModule(self._scheduled)
+        twin.enable(comm)
+        return twin
+
+    def disable(self, comm: MPI.Intercomm) -> None:
+        if self._bridge:
+            _bridges.remove(self._bridge)
+            self._bridge.free()
+            self._bridge = None
+
+    def _serve(self, call: Call) -> Any:
+        if not self._decided:
+            self._build_bridge()
+        if not self._bridge:
+            schedule = getattr(self._scheduled, call.collective)
+            return schedule(call) if schedule else call.hand_down()
+        call.algorithm = "leaders"
+        if call.root != MPI.PROC_NULL:
+            COLLECTIVES[call.collective](call, self._bridge)
+        return None
+
+    def _build_bridge(self) -> None:
+        """Libraries have few communicators to give, so only if all ranks of both groups can spare them."""
+        self._decided = True
+        spare = len(_bridges) < settings.max_communicators.value
+        for _ in range(2):  # the second round brings back what the other group heard from ours
+            spare = all(self._below.allgather(spare)) and spare
+        if spare:
+            self._bridge = Bridge(self._below)
+            _bridges.add(self._bridge)
+        how = (
+            "a local communicator" if spare else f"schedules, as {settings.max_communicators.name} is reached"
+        )
+        output("coll_inter").verbose(
+            1, f"groups of {self._below.size} and {self._below.remote_size} use {how}"
+        )

@@ -1,0 +1,11 @@
+"""The settings of the inter component."""
+
+from mpicoll import Param
+
+priority = Param("coll_inter_priority", 40, "Priority of the inter component")
+max_communicators = Param(
+    "coll_inter_max_communicators",
+    64,
+    "Intercommunicators of a process that may have a local communicator at once; more do without",
+    minimum=0,
+)
