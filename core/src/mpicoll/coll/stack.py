@@ -39,14 +39,10 @@ class Stack:
         return self.chains[slot.number]
 
     def device_chain(self, slot: SlotSpec) -> Chain:
-        """Only the library knows device memory. Modules that never touch buffers may watch it go there."""
-        chain: list[tuple[str, Slot]] = []
-        for layer in self:
-            if layer.name == "native":
-                return (*chain, ("native", _to_library))
-            if layer.module.device_buffers and (function := getattr(layer.module, slot.name)):
-                chain.append((layer.name, function))
-        return ()
+        """Only the library knows device memory, so it gets such calls even when native is excluded."""
+        watching = [layer for layer in self if layer.module.device_buffers]
+        chain = [(layer.name, getattr(layer.module, slot.name)) for layer in watching]
+        return (*(entry for entry in chain if entry[1]), ("native", _to_library))
 
     def _function(self, slot: SlotSpec) -> Slot | None:
         function = getattr(self.module, slot.name)

@@ -11,11 +11,11 @@ from typing import Any
 from mpi4py import MPI
 
 from ..schedule.collectives import ROOT_BESIDE, ROOT_HERE, Order, Shape
+from .foreign import is_on_device
 from .messages import (
     Message,
     OnDevice,
     integers,
-    is_on_device,
     read_regular,
     read_typed_vector,
     read_vector,

@@ -147,8 +147,7 @@ class Call(base.CallBase):
 
     def _unserved(self) -> NoReturn:
         tried = ", ".join(name for name, _ in self._chain) or "none has that slot"
-        advice = "device buffers need the native component" if self.on_device else "include basic in coll"
-        raise RuntimeError(f"no component serves this {self.slot} ({tried}): {advice}")
+        raise RuntimeError(f"no component serves this {self.slot} ({tried}): include basic in coll")
 
 
 def _unit_of(parsed: Arguments) -> int:

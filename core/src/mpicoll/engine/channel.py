@@ -151,12 +151,15 @@ def _parts(memory: Any) -> list[Any]:
 
 def connect(comm: MPI.Comm) -> Channel:
     """Collective: a channel for one of the library's communicators. A new wire has yet to `meet`."""
-    inter = isinstance(comm, MPI.Intercomm)
-    groups = [comm.Get_remote_group(), comm.Get_group()] if inter else [comm.Get_group()]  # type: ignore[attr-defined]
+    whole = comm.Get_group()
+    groups = [whole.Range_incl([(0, comm.size - 1, 1)])]  # MPICH gives a small grid its parent's group
+    whole.free()
+    if isinstance(comm, MPI.Intercomm):
+        groups.insert(0, comm.Get_remote_group())
     try:
         if shared := _share_wire(comm, groups):
             return shared
-        wire = Wire(comm.Merge() if inter else MPI.Intracomm(comm).Split())  # type: ignore[attr-defined,arg-type]
+        wire = Wire(comm.Merge() if isinstance(comm, MPI.Intercomm) else MPI.Intracomm(comm.Split()))
         ranks = wire.ranks_of(groups)
         assert ranks is not None
         return Channel(wire, wire.lease(), ranks, array("i", [0] * len(ranks)))

@@ -12,8 +12,8 @@ import numpy as np
 from mpi4py import MPI
 
 from .datatypes import Layout, layout_of
+from .foreign import dlpack_typecode, is_on_device
 
-_HOST_MEMORY = (1, 3, 11)  # DLPack's CPU, and host memory pinned by CUDA or ROCm
 _OWN_ORDER = "@<" if sys.byteorder == "little" else "@>"
 _NO_ITEMS = Layout(1, 1, True)
 
@@ -40,17 +40,6 @@ class Message:
         return [count * layout.size for count, layout in zip(self.counts, self.layouts, strict=True)]
 
 
-def is_on_device(spec: Any) -> bool:
-    source = spec[0] if isinstance(spec, list | tuple) and spec else spec
-    if isinstance(source, MPI.buffer):
-        source = source.obj
-    if isinstance(source, np.ndarray) or source is None:
-        return False
-    if hasattr(source, "__dlpack_device__"):
-        return source.__dlpack_device__()[0] not in _HOST_MEMORY
-    return hasattr(source, "__cuda_array_interface__")
-
-
 def _datatype(given: Any) -> MPI.Datatype:
     if isinstance(given, MPI.Datatype):
         return given
@@ -75,14 +64,14 @@ def _own_type(source: Any) -> tuple[MPI.Datatype, Layout | None]:
     """The datatype of a buffer's items, and the layout too if the datatype only stands in."""
     if source is None or source is MPI.BOTTOM:
         return _datatype(None), None
-    if isinstance(source, np.ndarray) and source.dtype.itemsize == 2 and source.dtype.isnative:
+    if isinstance(source, np.ndarray) and source.itemsize == 2 and source.dtype.isnative:
         name = source.dtype.name
-        if name == "bfloat16" or (name == "float16" and "e" not in MPI._typedict):  # type: ignore[attr-defined]
+        if name == "bfloat16" or (name == "float16" and not MPI.FLOAT16_T):
             return MPI.UINT16_T, Layout(2, 2, True, name, source.dtype, True)
     try:
         code = memoryview(source).format
     except TypeError:
-        code = memoryview(np.from_dlpack(source)).format  # type: ignore[arg-type]
+        code = dlpack_typecode(source)
     if code[0] in "<>" and code[0] not in _OWN_ORDER:
         raise BufferError(f"the buffer's format {code!r} is not in this machine's byte order")
     return _datatype(code[1:] if code[0] in _OWN_ORDER else code), None

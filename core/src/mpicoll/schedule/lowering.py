@@ -6,7 +6,8 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 from .builder import Action
 from .program import BEFORE_OVERWRITE, TO_INBOX, Line, Opcode, Program, Step
@@ -42,7 +43,13 @@ class _Atom:
     span: Span
     stand_in: Span | None = None  # the piece of input that it is a copy of, not yet made
     writer: _Transfer | None = None
-    readers: list[_Transfer] = field(default_factory=list)
+    readers: list[list[_Transfer]] = field(default_factory=list)
+
+
+class _FanOut(NamedTuple):
+    source: tuple[Span, ...]
+    spans: tuple[Span, ...]
+    transfers: list[_Transfer]
 
 
 def lower(actions: Sequence[Action], rulers: Sequence[int], displaced: bool) -> Program:
@@ -50,6 +57,8 @@ def lower(actions: Sequence[Action], rulers: Sequence[int], displaced: bool) -> 
     lowering = _Lowering(actions, displaced)
     for index, action in enumerate(actions):
         lowering.line = action.line
+        if action.verb != "send":
+            lowering.fan_out = None
         try:
             if action.verb == "pipeline":
                 lowering.pipeline(action, actions[index + 1 :])
@@ -74,19 +83,22 @@ class _Lowering:
         self.in_flight: dict[_Transfer, None] = {}
         self.free_slots: list[int] = []
         self.slots = 0
+        self.fan_out: _FanOut | None = None
         self.pipeline_start: int | None = None
         self.line: Line = ("", 0)
 
     # One method for each verb of an Action.
 
     def send(self, action: Action) -> None:
-        if len(action.source) == 1 and len(self.read(action.source)) > 1:
-            self.make_copies(self.atoms(action.source))  # cheaper than packing all of the message
-        spans = self.contiguous(self.read(action.source))
-        for transfer in self.start(Opcode.SEND, action, spans):
+        # Sends of one region in a row share their bookkeeping: a flat tree's root would else take p^2 time.
+        if self.fan_out is None or self.fan_out.source != action.source:
+            if len(action.source) == 1 and len(self.read(action.source)) > 1:
+                self.make_copies(self.atoms(action.source))  # cheaper than packing all of the message
+            self.fan_out = _FanOut(action.source, tuple(self.contiguous(self.read(action.source))), [])
             for atom in self.atoms(action.source):
                 if atom.stand_in is None:
-                    atom.readers.append(transfer)
+                    atom.readers.append(self.fan_out.transfers)
+        self.fan_out.transfers.extend(self.start(Opcode.SEND, action, self.fan_out.spans))
 
     def recv(self, action: Action) -> None:
         atoms = self.overwrite(action.target)
@@ -102,7 +114,7 @@ class _Lowering:
         # A target that is still a copy to be made is free memory: the message can land right there.
         direct = len(action.target) == 1 and all(atom.stand_in for atom in atoms)
         (transfer,) = self.start(Opcode.RECV, action, action.target, 0 if direct else TO_INBOX)
-        transfer.readers = [reader for atom in atoms for reader in atom.readers]
+        transfer.readers = [reader for atom in atoms for reader in chain(*atom.readers)]
         transfer.folds = folds = []
         for mine, target in pair_up(ours, Region(action.target)):
             theirs = target if direct else target._replace(buffer=INBOX)
@@ -189,7 +201,7 @@ class _Lowering:
         """Wait until no message uses these blocks."""
         atoms = list(self.writable(spans))
         for atom in atoms:
-            self.settle(*atom.readers, *filter(None, [atom.writer]), flags=BEFORE_OVERWRITE)
+            self.settle(*chain(*atom.readers), *filter(None, [atom.writer]), flags=BEFORE_OVERWRITE)
             atom.stand_in, atom.writer, atom.readers = None, None, []
         return atoms
 

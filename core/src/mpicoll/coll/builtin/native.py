@@ -23,10 +23,12 @@ def _reduces_rightly(call: Call, polled: bool) -> bool:
     assert op is not None and call.datatype is not None
     if call.in_place and call.collective.startswith("reduce_scatter"):
         return False
+    if dtype is None and not call.datatype.is_predefined:
+        return False  # derived datatypes are refused, or overrun the library's scratch
     if not op.is_predefined:
         return not polled  # the progress thread would run Python under the library's lock
     if dtype is None:
-        return call.datatype.is_predefined  # few libraries reduce derived datatypes
+        return True
     if dtype.itemsize <= 2 and dtype.kind != "b":  # sums saturate, and 16-bit floats are mostly unknown
         return dtype.kind in "iu" and op in (MPI.BAND, MPI.BOR, MPI.BXOR)
     if op in (MPI.MAX, MPI.MIN):  # NaN loses, and unsigned numbers are compared with a sign
