@@ -61,6 +61,7 @@ class Context:
         """The communicator as a part of the stack serves it."""
         view = self._viewer(self.comm)
         view._table = self.table_for(stack or self.plain_stack)
+        view._table.is_view = True
         return view
 
     def attach(self) -> None:

@@ -28,6 +28,8 @@ class Served(NamedTuple):
 class Table(base.TableBase):
     """Leads from a communicator object to a stack. The compiled methods use it directly while it is `fast`."""
 
+    is_view = False  # of a part of the stack, for a module's own use
+
     def __init__(self, context: Context, stack: Stack) -> None:
         group = context.group
         sizes = group.rank, group.size, len(group.sources), len(group.destinations)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -18,7 +17,7 @@ from ..engine import library, requests, startup
 from ..engine.channel import Channel, Process, connect
 from ..mca import set_rank
 from .objects import moving
-from .objects.parcels import Pickler
+from .objects.parcels import OWN_PICKLER
 
 CommType = TypeVar("CommType", bound=MPI.Comm)
 
@@ -26,7 +25,6 @@ CommType = TypeVar("CommType", bound=MPI.Comm)
 SUBCLASSES: dict[type, Any] = {}
 
 _TOPOLOGIES = {MPI.CART: MPI.Cartcomm, MPI.GRAPH: MPI.Graphcomm, MPI.DIST_GRAPH: MPI.Distgraphcomm}
-_OWN_PICKLER = Pickler(MPI.Pickle(pickle.dumps, pickle.loads))  # whatever the program does to MPI.pickle
 
 
 def wrap(comm: CommType) -> CommType:
@@ -101,7 +99,7 @@ def _meet(context: Context) -> None:
 
 def exchange_on(context: Context) -> Callable[[Any], list[Any]]:
     """An allgather of objects by the plain algorithms, which between two groups covers both."""
-    allgather = partial(moving.allgather, context.plain, context.group, _OWN_PICKLER)
+    allgather = partial(moving.allgather, context.plain, context.group, OWN_PICKLER)
     if not context.group.remote_size:
         return allgather
 

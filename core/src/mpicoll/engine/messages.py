@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
+from . import library
 from .datatypes import Layout, layout_of
 from .foreign import dlpack_typecode, is_on_device
 
@@ -125,7 +126,9 @@ def _checked(message: Message) -> Message:
     }.values():
         if not datatype:
             raise MPI.Exception(MPI.ERR_TYPE)
-        datatype.Pack_size(0, MPI.COMM_SELF)  # the library's own complaint, if it was never committed
+        datatype.Pack(
+            b"", bytearray(1), 0, library.loopback()
+        )  # the library's own complaint, if it was never committed
     return message
 
 

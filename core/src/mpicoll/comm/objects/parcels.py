@@ -74,6 +74,9 @@ class Pickler:
             return False
 
 
+OWN_PICKLER = Pickler(MPI.Pickle())  # whatever the program does to MPI.pickle
+
+
 def room_for(cell: Cell) -> np.ndarray:
     """Memory for a cell's body. NumPy's is aligned, and in huge pages if it is large."""
     return np.empty(cell[0], np.uint8) if cell[0] else NO_BODY
