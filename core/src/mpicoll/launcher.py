@@ -131,6 +131,7 @@ def end_job_at_exit(cause: BaseException, manager: int | None = None) -> None:
     status = code if isinstance(code, int) else int(code is not None)
     if not status:
         return
+    sys.last_value = cause  # as the interpreter does; it tells exit handlers not to wait for other ranks
     mpi = sys.modules.get("mpi4py.MPI")
     if mpi is not None and mpi.Is_initialized():
         from mpi4py.run import set_abort_status
@@ -139,6 +140,9 @@ def end_job_at_exit(cause: BaseException, manager: int | None = None) -> None:
         atexit.register(let_output_drain)
     elif manager is not None:
         atexit.register(_abort_without_mpi, manager, status)
+    elif "OMPI_COMM_WORLD_SIZE" in os.environ:
+        # Open MPI's mpiexec can hang if a rank exits at the moment when others connect to it.
+        atexit.register(let_output_drain, seconds=1.5)
 
 
 def _process_manager() -> int | None:
@@ -157,9 +161,9 @@ def _abort_without_mpi(manager: int, status: int) -> None:
         os.write(manager, f"cmd=abort exitcode={status}\n".encode())
 
 
-def let_output_drain() -> None:
+def let_output_drain(seconds: float = 0.2) -> None:
     """An abort drops what mpiexec has not yet passed on, and what other failing ranks are about to say."""
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, ValueError, AttributeError):
             stream.flush()
-    time.sleep(0.2)
+    time.sleep(seconds)

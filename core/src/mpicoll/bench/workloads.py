@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from .plan import REDUCTIONS, Cell
 
+__all__ = ["Workload"]
+
 ROOT = 0
 PERIOD = 1009  # of the data: a prime, so that a misplaced block shows
 DISTINCT_COUNTS = 257

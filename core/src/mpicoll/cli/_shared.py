@@ -80,5 +80,7 @@ def start_mpi() -> Any:
 
 def console(stderr: bool = False) -> Console:
     """A console that takes text as text, and does not squeeze tables that go to a file."""
-    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 160
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+    # Open MPI gives each rank a terminal, wherever the job's output goes.
+    terminal = (sys.stderr if stderr else sys.stdout).isatty() and not jobs.inside_job()
+    plain: dict[str, Any] = {} if terminal else {"force_terminal": False, "width": 160}
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, **plain)

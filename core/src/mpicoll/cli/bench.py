@@ -128,6 +128,8 @@ def _follow(events: session.Events, plan: Plan, report: Report) -> None:
                 report.results.append(event)
                 text = f"{event.cell.method} {format_size(event.cell.size)}: {event.ratio:.2f}x"
                 bar.update(task, advance=1, description=text, refresh=True)
+                if bar.disable and len(report.results) % 25 == 0:
+                    screen.print(f"{len(report.results)} of {bar.tasks[0].total} rows measured")
             else:
                 report.job = event
                 bar.update(task, total=len(plan.cells(event["ranks"])), refresh=True)
