@@ -9,9 +9,10 @@ from mpi4py import MPI
 @contextmanager
 def raises(expected, text=""):
     """`expected` is an exception type or an MPI error class."""
+    kind = MPI.Exception if isinstance(expected, int) else expected
     try:
         yield
-    except MPI.Exception if isinstance(expected, int) else expected as error:
+    except kind as error:
         assert not isinstance(expected, int) or error.Get_error_class() == expected, repr(error)
         assert text in str(error), str(error)
     else:

@@ -8,10 +8,12 @@ HERE = Path(__file__).parent
 HEAT = HERE.parents[1] / "examples/heat.py"
 
 
-def passes(mpirun, ranks, name, *args, **options):
+def passes(mpirun, ranks, name, **options):
     program = HERE / name
     cases = program.read_text().count("\ndef case_")
-    assert f"{cases} cases passed" in mpirun(ranks, program, *args, timeout=120, **options).stdout
+    printed = mpirun(ranks, program, timeout=120, **options).stdout
+    assert f"{cases} cases passed" in printed
+    return printed
 
 
 def test_queries_agree_with_the_library(mpirun):
@@ -30,9 +32,12 @@ def test_balanced_dimensions(mpirun):
     passes(mpirun, 1, "dims.py", launcher=False)
 
 
-@pytest.mark.parametrize(("coll", "serving"), [("", ["basic", "native"]), ("^native", ["basic"])])
-def test_neighbourhood_collectives(mpirun, coll, serving):
-    passes(mpirun, 4, "neighbours.py", *serving, mca={"coll": coll})
+@pytest.mark.parametrize("coll", ["", "^native"])
+def test_neighbourhood_collectives(mpirun, mpi_family, coll):
+    serving = passes(mpirun, 4, "neighbours.py", mca={"coll": coll}).partition("served by")[2].split()
+    assert "basic" in serving
+    if coll or mpi_family == "mpich":  # native needs large counts for these calls, which Open MPI 5 lacks
+        assert ("native" in serving) == (not coll)
 
 
 def test_without_a_component_the_error_says_what_to_install(mpirun):

@@ -1,6 +1,8 @@
-"""On 4 ranks, whose hosts are a, b, b, a: each kind of topology is reordered, and still works."""
+"""On 4 ranks, whose hosts are a, b, b, a: each kind of topology is reordered, and still works.
 
-import os
+The argument is the component that must serve a grid on one host.
+"""
+
 import sys
 
 import numpy as np
@@ -54,4 +56,4 @@ for ring in (
 assert world.Create_dist_graph([rank], [2], [rank ^ 1] * 2, reorder=True).rank == rank
 
 one_host = world.Split(host).Create_cart([2], reorder=True)
-assert topo.provider(one_host) == ("node" if os.environ.get("MPICOLL_MCA_topo") == "node" else "basic")
+assert topo.provider(one_host) == sys.argv[1]

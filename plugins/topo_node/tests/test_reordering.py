@@ -13,4 +13,4 @@ def check_report(done):
 
 
 def test_on_pretended_hosts(mpirun):
-    check_report(mpirun(4, PROGRAM, mca={**SETTINGS, "coll_base_host_map": "0,1,1,0", "topo": "node"}))
+    check_report(mpirun(4, PROGRAM, "node", mca={**SETTINGS, "coll_base_host_map": "0,1,1,0", "topo": "node"}))
