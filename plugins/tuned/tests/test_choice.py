@@ -249,12 +249,13 @@ def test_an_added_algorithm_needs_a_name_of_its_own(name):
         catalog.register(algorithm("allreduce", name=name)(lambda s: None))
 
 
-def test_the_fixed_decision_names_only_what_can_serve():
+@pytest.mark.parametrize("library", ["MPICH", "Open MPI", "Intel MPI", "another"])
+def test_the_fixed_decision_names_only_what_can_serve(library):
     from mpicoll_tuned.thresholds import bands
 
     for collective in catalog.COLLECTIVES:
         for size in [*range(2, 70), 128, 1000]:
-            listed = bands(collective, size)
+            listed = bands(collective, size, library)
             assert [band.start for band in listed] == sorted({0, *(band.start for band in listed)})
             for band in listed:
                 chosen = catalog.built_in(collective)[band.name].with_options(**band.options)

@@ -22,11 +22,13 @@ def fixed_module(rank: int, size: int, one_host: bool) -> Module:
 
 class FixedModule(TunedModule):
     def __init__(self, size: int, one_host: bool) -> None:
+        from mpi4py import MPI  # not at the top: `mpicoll verify` loads the component without MPI
+
         super().__init__(settings.priority.value)
         if one_host:  # then native does not matter, and enabling would cost every Split an exchange
             self.enable = None  # type: ignore[assignment]
         for collective in COLLECTIVES:
-            listed = bands(collective, size)
+            listed = bands(collective, size, MPI.get_vendor()[0])
             self.serve(collective, partial(self._choose, listed), [band.start for band in listed[1:]])
 
     def _choose(self, listed: list[Band], shape: Shape, nbytes: int) -> Any:

@@ -47,10 +47,12 @@ def neighbor(s: Schedule) -> None:
 
 
 @algorithm("allgather", needs=TWO_RANKS)
-def two_proc(s: Schedule) -> None:
+def two_proc(s: Schedule, *, segment: int = 0) -> None:
     """Swap blocks: one step, n/2 bytes."""
-    s.send(s.blocks[s.rank], to=s.right)
-    s.recv(s.blocks[s.left], source=s.left)
+    with s.pipeline(segment):
+        s.send(s.blocks[s.rank], to=s.right)
+        s.recv(s.blocks[s.left], source=s.left)
+    s.wait()  # our own block is copied afterwards, so that the other rank does not wait for that
 
 
 @algorithm("allgather")

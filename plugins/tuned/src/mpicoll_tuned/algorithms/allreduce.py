@@ -41,7 +41,7 @@ def ring(s: Schedule) -> None:
 @algorithm("allreduce", needs=COMMUTATIVE)
 def segmented_ring(s: Schedule, *, segment: int = SEGMENT) -> None:
     """The ring, on a segment of each block at a time, which stays in the cache: 2(p-1) steps, 2n bytes."""
-    with s.pipeline(segment):
+    with s.pipeline(segment, window=2):
         ring(s)
 
 

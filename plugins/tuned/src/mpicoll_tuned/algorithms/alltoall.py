@@ -41,7 +41,9 @@ def linear_sync(s: Schedule, *, max_requests: int = 0) -> None:
 
 
 @algorithm("alltoall", needs=TWO_RANKS)
-def two_proc(s: Schedule) -> None:
+def two_proc(s: Schedule, *, segment: int = 0) -> None:
     """Swap blocks: one step, n/2 bytes."""
-    s.send(s.input.split(2)[s.right], to=s.right)
-    s.recv(s.blocks[s.left], source=s.left)
+    with s.pipeline(segment):
+        s.send(s.input.split(2)[s.right], to=s.right)
+        s.recv(s.blocks[s.left], source=s.left)
+    s.wait()  # before our own block is copied
