@@ -199,7 +199,8 @@ class Reductions:
                 comm.Reduce_scatter_block(sent, result, self.op)
             else:
                 comm.Reduce_scatter(sent, result, counts, self.op)
-            expect(whole, self.fold(comm.size, sum(counts))[start : start + own], result[own:])
+            rest = self.operand(comm.rank, len(result))[own:]
+            expect(whole, self.fold(comm.size, sum(counts))[start : start + own], rest)
 
 
 def sweep(comm, counts, operators):

@@ -10,17 +10,117 @@ MOVES = [
     *("bcast", "gather", "gatherv", "scatter", "scatterv"),
     *("allgather", "allgatherv", "alltoall", "alltoallv", "alltoallw"),
 ]
+SMALL = [0, 1, 3, 14, 15, 700]  # items of 8 bytes; 14 fill a cell
+LARGE = 150_001  # more than all the slots hold
 
 
 @pytest.fixture
 def sweep(mpirun):
     def run(ranks, sizes, counts, operators, **mca):
-        done = mpirun(ranks, SWEEP, *map(json.dumps, (sizes, counts, operators)), mca=mca, timeout=120)
+        # The library's own collectives spin, which is slow to set up with on few cores.
+        mca = {"coll": "sm,basic,self", **mca}
+        done = mpirun(ranks, SWEEP, *map(json.dumps, (sizes, counts, operators)), mca=mca, timeout=180)
         return {int(size): paths for size, paths in json.loads(done.stdout).items()}
 
     return run
 
 
-def test_two_to_nine_ranks(sweep):
-    found = sweep(9, [5, 6, 7, 8, 9], [0, 1, 3, 14, 15, 700, 9001], ["add", "compose"])
+def test_one_to_nine_ranks(sweep):
+    found = sweep(9, [5, 6, 7, 8, 9], SMALL, ["add"])
     assert set(found) == set(range(2, 10))
+    for size, paths in found.items():
+        assert len(paths) == 17
+        assert paths["barrier"] == ["tree" if size == 9 else "flat"]
+        assert paths["scan"] == paths["exscan"] == ["chain", "flat"]
+    assert found[2]["allreduce"] == found[2]["reduce"] == ["flat"]
+    assert found[8]["allreduce"] == found[8]["reduce"] == ["flat", "shares"]
+    assert found[9]["allreduce"] == found[9]["reduce"] == ["shares", "tree"]
+
+
+def test_large_messages_go_by_single_copy(sweep, single_copy_is_allowed):
+    found = sweep(5, [3], [5000, LARGE], ["add", "compose"])
+    for slot in [*MOVES, "reduce_scatter", "reduce_scatter_block"]:
+        assert ("single_copy" in found[2][slot]) == single_copy_is_allowed
+
+
+def test_large_messages_go_through_slots_if_single_copy_is_off(sweep):
+    found = sweep(5, [3], [9001, LARGE], ["add", "compose"], coll_sm_single_copy=0)
+    for paths in found.values():
+        assert all(paths[slot] == ["slots"] for slot in MOVES)
+        assert paths["reduce_scatter"] == ["shares"]
+    assert found[3]["allreduce"] == ["shares"]
+
+
+@pytest.mark.parametrize("degree", [2, 3])
+def test_deep_trees_keep_rank_order(sweep, degree):
+    found = sweep(7, [7], [1, 15], ["compose"], coll_sm_tree_degree=degree)
+    assert found[7]["allreduce"] == found[7]["reduce"] == found[7]["barrier"] == ["tree"]
+
+
+def test_serial_order_is_kept_without_the_tree(sweep):
+    settings = {"coll_base_associative": 0, "coll_sm_tree_degree": 2}
+    found = sweep(4, [4], [1, 700, 40_000], ["twice_left_plus_right"], **settings)
+    assert "tree" not in found[4]["allreduce"]
+
+
+def test_derived_datatypes_and_wide_items(mpirun):
+    mpirun(
+        3,
+        """
+        import numpy as np
+        from mpi4py import MPI
+        import mpicoll
+        comm = MPI.COMM_WORLD
+
+        def add(left, right, datatype):
+            np.frombuffer(right)[:] += np.frombuffer(left)
+
+        op = MPI.Op.Create(add)
+        for width, items, server in [(3, 1, "sm"), (3, 30_000, "sm"), (4000, 50, "sm"), (5000, 2, "other")]:
+            item = MPI.DOUBLE.Create_contiguous(width).Commit()
+            mine, result = np.arange(width * items) + 1.0 * comm.rank, np.empty(width * items)
+            with mpicoll.trace(comm) as calls:
+                comm.Allreduce([mine, item], [result, item], op)
+            assert np.array_equal(result, 3 * np.arange(width * items) + 3)
+            assert (calls[0].served_by == "sm") == (server == "sm")
+
+        for count in (5, 100_000):  # only the signature is shared
+            strided = MPI.INT.Create_vector(count, 1, 2).Commit()
+            array = np.arange(2 * count, dtype="i") * (comm.rank == 0)
+            with mpicoll.trace(comm) as calls:
+                comm.Bcast([array, 1, strided] if comm.rank < 2 else array[:count])
+            assert calls[0].served_by == "sm"
+            assert np.array_equal(array[::2] if comm.rank < 2 else array[:count], 2 * np.arange(count))
+        """,
+    )
+
+
+def test_neighbouring_buffers_and_results_beyond_the_cache(mpirun):
+    """Buffers a few bytes apart within their pages, and very large ones, are copied by other code."""
+    mpirun(
+        2,
+        """
+        import numpy as np
+        from mpi4py import MPI
+        import mpicoll
+        comm = MPI.COMM_WORLD
+
+        def placed(nbytes, offset):
+            whole = np.zeros(nbytes + 8192, np.uint8)
+            return whole[-whole.ctypes.data % 4096 + offset :][:nbytes]
+
+        with mpicoll.trace(comm) as calls:
+            for nbytes in (1025, 600_001, 20_000_003):
+                pattern = np.resize(np.arange(251, dtype=np.uint8), nbytes)
+                for sent_at, received_at in ((0, 1), (16, 32), (4090, 5)):
+                    sent, result = placed(nbytes, sent_at), placed(2 * nbytes, received_at)
+                    sent[:] = pattern + comm.rank
+                    comm.Allgather(sent, result)
+                    assert np.array_equal(result, np.concatenate([pattern, pattern + 1]))
+                    comm.Bcast(result[:nbytes] if comm.rank == 0 else sent, root=1)
+                    assert comm.rank or np.array_equal(result[:nbytes], pattern + 1)
+                    comm.Allreduce(sent, result[:nbytes])
+                    assert np.array_equal(result[:nbytes], 2 * pattern + 1)
+        assert {call.served_by for call in calls} == {"sm"}
+        """,
+    )

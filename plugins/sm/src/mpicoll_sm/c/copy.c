@@ -28,6 +28,21 @@ int write_process(int pid, uint64_t remote, const void *local, size_t nbytes)
     return cross(process_vm_writev, pid, remote, (char *)local, nbytes);
 }
 
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
+__attribute__((target_clones("avx2", "default")))
+#endif
+void copy_lines(char *to, const char *from, size_t nbytes)
+{
+    typedef char __attribute__((vector_size(32), aligned(1), may_alias)) half;
+    memcpy(to, from, 64);
+    for (size_t at = -(uintptr_t)to % 64; at + 64 <= nbytes; at += 64) {
+        half low = *(const half *)(from + at), high = *(const half *)(from + at + 32);
+        *(half *)(to + at) = low;
+        *(half *)(to + at + 32) = high;
+    }
+    memcpy(to + nbytes - 64, from + nbytes - 64, 64);
+}
+
 void copy_past_cache(char *to, const char *from, size_t nbytes)
 {
     size_t at = 0;

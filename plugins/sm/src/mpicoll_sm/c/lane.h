@@ -15,6 +15,7 @@ enum {
     SLOTS = 8,
     SLOT_BYTES = 64 << 10,
     SCRATCH_BYTES = 256 << 10,
+    DETOUR_BYTES = 256 << 10,
     MAX_RANKS = 1024, /* a post has room for a line for each */
 };
 

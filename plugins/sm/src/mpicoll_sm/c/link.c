@@ -76,6 +76,8 @@ static PyObject *raise_fault(const sm_port *port)
 {
     if (port->fault == FAULT_RAISED)
         return NULL;
+    if (port->fault == FAULT_NO_MEMORY)
+        return PyErr_NoMemory();
     PyObject *faults = PyImport_ImportModule("mpicoll_sm.faults");
     if (faults) {
         const char *name = port->fault == FAULT_COPY ? "copy_failed" : port->fault == FAULT_MISMATCH ? "mismatch" : "truncated";

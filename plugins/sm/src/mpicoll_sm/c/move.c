@@ -4,7 +4,6 @@
  * parcel: either the block follows piece by piece, one a step, or it is lent for a single copy. The receiver
  * copies the front of a lent block, and the sender the rest, to a landing that the receiver posts. */
 #include "collectives.h"
-#include "copy.h"
 
 typedef struct {
     uint64_t nbytes : 63, lent : 1; /* of the whole block */
@@ -83,7 +82,7 @@ static inline void deliver(const sm_move *move, char *to, const char *from, size
     if (move->past_cache)
         copy_past_cache(to, from, nbytes);
     else
-        memcpy(to, from, nbytes);
+        copy_bytes(to, from, nbytes);
 }
 
 /* Returns whether any block has more pieces. */
@@ -104,7 +103,7 @@ static inline bool post_parcels(sm_port *port, sm_move *move)
         } else if (nbytes > move->sent) {
             parcel.length = Py_MIN(move->piece, nbytes - move->sent);
             char *room = claim(port, parcel.length);
-            memcpy(room, data + move->sent, parcel.length);
+            fill(room, data + move->sent, parcel.length);
             parcel.offset = room - (char *)port->lane;
             more |= nbytes > move->sent + move->piece;
         }

@@ -1,8 +1,6 @@
 /* The parts of post.h that are off the fast path. */
 #include "post.h"
 
-#include "copy.h"
-
 void fail(sm_port *port, sm_fault fault, int culprit)
 {
     port->fault = fault;
@@ -30,14 +28,34 @@ void advance_horizon(sm_port *port, uint64_t step)
     port->horizon = horizon;
 }
 
-void pull(sm_port *port, int peer, uint64_t remote, void *local, size_t nbytes)
+/* Scratch from which, and to which, the kernel copies `remote` at full speed. */
+static char *detour_for(sm_port *port, uint64_t remote)
 {
-    if (read_process(port->peers[peer].pid, remote, local, nbytes) < 0)
-        fail(port, FAULT_COPY, peer);
+    return port->lease->scratch + 2 * SCRATCH_BYTES + (remote + 2048) % 4096;
 }
 
-void push(sm_port *port, int peer, uint64_t remote, const void *local, size_t nbytes)
+void pull(sm_port *port, int peer, uint64_t remote, char *local, size_t nbytes)
 {
-    if (write_process(port->peers[peer].pid, remote, local, nbytes) < 0)
-        fail(port, FAULT_COPY, peer);
+    char *detour = string_copy_stalls((uintptr_t)local, remote) ? detour_for(port, remote) : NULL;
+    if (T[11] && nbytes >= T[11]) detour = detour_for(port, remote);
+    for (size_t at = 0, piece; at < nbytes; at += piece) {
+        piece = detour ? Py_MIN(nbytes - at, DETOUR_BYTES) : nbytes;
+        if (read_process(port->peers[peer].pid, remote + at, detour ? detour : local, piece) < 0)
+            fail(port, FAULT_COPY, peer);
+        if (detour && T[11] && nbytes >= T[11]) copy_past_cache(local + at, detour, piece); else
+        if (detour)
+            copy_bytes(local + at, detour, piece);
+    }
+}
+
+void push(sm_port *port, int peer, uint64_t remote, const char *local, size_t nbytes)
+{
+    char *detour = string_copy_stalls(remote, (uintptr_t)local) ? detour_for(port, remote) : NULL;
+    for (size_t at = 0, piece; at < nbytes; at += piece) {
+        piece = detour ? Py_MIN(nbytes - at, DETOUR_BYTES) : nbytes;
+        if (detour)
+            copy_bytes(detour, local + at, piece);
+        if (write_process(port->peers[peer].pid, remote + at, detour ? detour : local, piece) < 0)
+            fail(port, FAULT_COPY, peer);
+    }
 }

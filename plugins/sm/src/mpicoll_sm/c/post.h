@@ -6,6 +6,7 @@
 #ifndef SM_POST_H
 #define SM_POST_H
 
+#include "copy.h"
 #include "lane.h"
 
 #include <setjmp.h>
@@ -14,7 +15,7 @@
 
 typedef enum { PATH_FLAT, PATH_TREE, PATH_CHAIN, PATH_SHARES, PATH_SLOTS, PATH_SINGLE_COPY, PATHS } sm_path;
 
-typedef enum { FAULT_NONE, FAULT_RAISED, FAULT_MISMATCH, FAULT_COPY, FAULT_TRUNCATED } sm_fault;
+typedef enum { FAULT_NONE, FAULT_RAISED, FAULT_NO_MEMORY, FAULT_MISMATCH, FAULT_COPY, FAULT_TRUNCATED } sm_fault;
 
 typedef struct {
     const sm_lane *lane;
@@ -53,8 +54,8 @@ extern long T[16];
 _Noreturn void fail(sm_port *port, sm_fault fault, int culprit);
 uint64_t await_done(sm_port *port, int peer, uint64_t step);
 void advance_horizon(sm_port *port, uint64_t step);
-void pull(sm_port *port, int peer, uint64_t remote, void *local, size_t nbytes);
-void push(sm_port *port, int peer, uint64_t remote, const void *local, size_t nbytes);
+void pull(sm_port *port, int peer, uint64_t remote, char *local, size_t nbytes);
+void push(sm_port *port, int peer, uint64_t remote, const char *local, size_t nbytes);
 
 static inline size_t round_up(size_t nbytes, size_t multiple) { return (nbytes + multiple - 1) / multiple * multiple; }
 
@@ -117,9 +118,15 @@ static inline void publish(sm_port *port, const void *post)
     port->cell_used = 0;
 }
 
+static inline void fill(char *to, const char *from, size_t nbytes)
+{
+    if (T[8] && nbytes >= T[8]) copy_past_cache(to, from, nbytes); else copy_bytes(to, from, nbytes);
+}
 static inline void post_copy(sm_port *port, const void *data, size_t nbytes)
 {
-    publish(port, memcpy(claim(port, nbytes), data, nbytes));
+    char *post = claim(port, nbytes);
+    fill(post, data, nbytes);
+    publish(port, post);
 }
 
 static inline const void *await_post(sm_port *port, int peer)
@@ -141,7 +148,11 @@ static inline void next_step(sm_port *port)
 
 static inline void next_call(sm_port *port)
 {
+    bool posted = port->lease->cell_steps[port->first_step % CELLS] == port->first_step;
     port->step = port->first_step += LEAP;
+    if (T[10] & 1 && posted) __asm__("prefetchw %0" :: "m"(port->lane->cells[port->step % CELLS]));
+    if (T[10] & 2 && posted) __asm__("prefetchw %0" :: "m"(port->lane->cells[(port->step + LEAP) % CELLS]));
+    if (T[10] & 4 && !posted) __builtin_prefetch(&port->peers[rank_after(port, 1)].lane->cells[(port->step) % CELLS]);
     atomic_store_explicit(&port->lane->done, port->step - 1, memory_order_release);
 }
 

@@ -1,7 +1,6 @@
 /* Barrier and the reductions. Operands always meet in rank order. All paths but the tree fold strictly from left
  * to right, and on all of them every rank gets the same bits. */
 #include "collectives.h"
-#include "copy.h"
 
 enum { EVERYONE = -1, NOBODY = -2 }; /* who gets a result, besides a root */
 
@@ -23,7 +22,7 @@ static inline void fold_in(sm_port *port, sm_fold *fold, const char *operand)
             api->reduce(port->call, fold->so_far, operand, to, fold->nbytes);
         operand = to;
     } else if (!fold->missing && operand != to) {
-        memcpy(to, operand, fold->nbytes);
+        copy_bytes(to, operand, fold->nbytes);
     }
     fold->so_far = operand;
 }
@@ -92,7 +91,7 @@ static sm_path reduce_tree(sm_port *port, int root)
             fold_in(port, &fold, child == port->rank ? call->input.address + at : await_post(port, child));
         publish(port, fold.out);
         if (root == port->rank || root == EVERYONE)
-            memcpy(call->result.address + at, await_post(port, 0), nbytes);
+            copy_bytes(call->result.address + at, await_post(port, 0), nbytes);
     }
     return PATH_TREE;
 }
@@ -145,7 +144,7 @@ static void post_pieces(sm_port *port, sm_shares shares, size_t at, size_t piece
     for (int distance = 1; distance < port->size; distance++) {
         int peer = rank_after(port, distance);
         sm_span span = share_of(port, shares, peer, at, piece);
-        memcpy(post + place_in_post(peer, port->rank, piece), port->call->input.address + span.start, span.nbytes);
+        fill(post + place_in_post(peer, port->rank, piece), port->call->input.address + span.start, span.nbytes);
     }
     publish(port, post);
 }
@@ -184,7 +183,7 @@ static sm_path reduce_shares(sm_port *port, sm_shares shares, int root, char *ou
             int peer = rank_after(port, distance);
             sm_span span = share_of(port, shares, peer, at, piece);
             if (span.nbytes)
-                memcpy(call->result.address + span.start, await_post(port, peer), span.nbytes);
+                copy_bytes(call->result.address + span.start, await_post(port, peer), span.nbytes);
         }
     }
     return PATH_SHARES;
@@ -262,12 +261,18 @@ sm_path serve_reduce_scatter(sm_port *port)
         shares.longest = Py_MAX(shares.longest, (size_t)mpicoll_block_size(&call->input, rank));
     expect_work(port, call->nbytes);
 
-    /* In place, the front of the input is another rank's operand until the end. */
-    char *out = call->in_place ? mpicoll_block(&call->input, port->rank) : call->result.address;
+    /* In place, the front of the input may hold another rank's operand until the end. */
+    size_t own = mpicoll_block_size(&call->input, port->rank);
+    bool aside = call->in_place && own && mpicoll_block(&call->input, port->rank) != call->result.address;
+    char *out = aside ? api->take_scratch(own) : call->result.address;
+    if (aside && !out)
+        fail(port, FAULT_NO_MEMORY, port->rank);
     bool direct = port->single_copy && shares.longest >= (size_t)T[4];
     sm_path path = (direct ? reduce_single_copy : reduce_shares)(port, shares, NOBODY, out);
-    if (out != call->result.address)
-        memmove(call->result.address, out, mpicoll_block_size(&call->input, port->rank));
+    if (aside) {
+        copy_bytes(call->result.address, out, own);
+        api->give_scratch(out);
+    }
     return path;
 }
 
@@ -283,7 +288,7 @@ static void scan_chain(sm_port *port, const char *input, char *result, size_t nb
         publish(port, fold.out);
     const char *prefix = inclusive ? fold.out : before;
     if (prefix && prefix != result)
-        memcpy(result, prefix, nbytes);
+        copy_bytes(result, prefix, nbytes);
 }
 
 sm_path serve_scan(sm_port *port)

@@ -1,0 +1,85 @@
+"""Lanes, faults, and machines that lack something. The scenarios are in ranks.py."""
+
+import ast
+import platform
+import time
+from pathlib import Path
+
+import pytest
+
+RANKS = Path(__file__).with_name("ranks.py")
+
+
+@pytest.fixture
+def scenarios(mpirun):
+    return lambda *names, check=True, **mca: mpirun(3, RANKS, *names, mca=mca, launcher=False, check=check)
+
+
+def test_lanes(scenarios):
+    scenarios("lanes_run_out", "freed_lane_is_kept_for_its_readers", "threads", coll_sm_lanes=3)
+
+
+def test_waiting(scenarios):
+    scenarios("root_runs_ahead_but_not_far", "waiting_drives_the_library", "interruption")
+
+
+def test_life_of_the_memory(scenarios):
+    scenarios("memory_is_private_and_nameless", "checkpoints", "forked_child")
+
+
+def test_wrong_calls(scenarios):
+    scenarios("truncation", "mismatch")
+
+
+def test_only_one_host_is_served(scenarios):
+    scenarios("pretended_hosts", coll_base_host_map="0,1,0")
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "aarch64"), reason="system-call numbers are unknown")
+def test_single_copy_is_forbidden_on_one_rank(scenarios):
+    scenarios("single_copy_is_forbidden")
+
+
+def test_memory_is_short_on_one_rank(scenarios):
+    done = scenarios("memory_is_short", coll_sm_verbose=1)
+    assert "rank 1: [Errno 27] File too large" in done.stderr
+
+
+def test_a_file_serves_where_proc_is_hidden(scenarios):
+    scenarios("proc_is_hidden")
+
+
+def test_a_killed_job_leaves_nothing(scenarios):
+    done = scenarios("killed", check=False)
+    assert done.returncode != 0
+    ranks = ast.literal_eval(next(line for line in done.stdout.splitlines() if line.startswith("[(")))
+    assert len(ranks) == 3 and all(name.endswith("(deleted)") for _, name in ranks)
+
+    def holds_memory(pid):
+        try:
+            return "mpicoll-sm" in Path(f"/proc/{pid}/maps").read_text()
+        except OSError:
+            return False
+
+    deadline = time.monotonic() + 10
+    while any(holds_memory(pid) for pid, _ in ranks):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize(
+    ("missing", "reason"),
+    [("mpicoll_sm._sm", "was not built"), ("mpicoll.engine._core", "the core's compiled part is not in use")],
+)
+def test_it_declines_without_compiled_code(mpirun, missing, reason):
+    program = f"""
+        import sys
+        sys.modules[{missing!r}] = None
+        from mpi4py import MPI
+        import mpicoll.coll
+        comm = mpicoll.wrap(MPI.COMM_WORLD)
+        assert comm.allreduce(1) == 2 and "sm" not in mpicoll.coll.components(comm)
+        (sm,) = (each for each in mpicoll.coll.framework.components if each.name == "sm")
+        assert sm.state == "declined" and {reason!r} in sm.reason, sm.reason
+    """
+    mpirun(2, program, launcher=False)
