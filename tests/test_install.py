@@ -67,7 +67,7 @@ def new(tmp_path):
 
 def test_the_import_rules_cover_every_plugin():
     settings = (ROOT / "pyproject.toml").read_text(encoding="utf-8")
-    assert [name for name in PLUGINS if settings.count(f"mpicoll_{name}") < 2] == []
+    assert [name for name in PLUGINS if settings.count(f"mpicoll_{name}") < 3] == []
 
 
 @pytest.mark.slow

@@ -82,7 +82,7 @@ def compare(comm: MPI.Intracomm, cell: Cell, seconds: float) -> Result:
         spread=max(timing.spread for timing in timings),
         right=bool(right[0]),
         library_right=bool(right[1]),
-        served_by=served_by,
+        served_by=served_by or "",
         algorithm=algorithm,
     )
 
