@@ -183,6 +183,13 @@ def test_json_may_have_trailing_commas_comments_and_remarks():
     assert (rules.dump(), rules.warnings) == (parse(JSON).dump(), ())
 
 
+def test_json_numbers_as_scripts_write_them():
+    loose = JSON.replace(": 3,", ': "3",', 1).replace(": 100,", ": 1e2,").replace(": 64,", ": 64.0,")
+    rules = parse(loose.replace('"inf"', "Infinity"))
+    assert (rules.dump(), rules.warnings) == (parse(JSON).dump(), ())
+    assert "plain digits" in rules.notes[0].text
+
+
 def test_numbers_follow_c():
     rules = parse("1 2 1 2 3\n0 1 0 0\n010 2 0 0\n0x10 3 0 0\n")
     assert rules.for_communicator("allreduce", 2).sizes == (8, 16)

@@ -33,6 +33,8 @@ class JsonReader:
             line = json.line
             if key == "collectives":
                 collectives = self._collectives()
+            elif json.takes("null"):
+                continue
             elif key == "rule_file_version" and (version := self._number(key)) > VERSION:
                 raise self._report.error(
                     line, f"rule_file_version {version} is newer than this reader's {VERSION}"
@@ -75,7 +77,7 @@ class JsonReader:
             elif key == "comm_rank_distribution":
                 distribution = self._distribution()
             else:
-                if key == "comm_size_max" and json.at_string:
+                if key == "comm_size_max" and json.token.lower() == '"inf"':
                     self._report.notes.once(
                         json.line, 'in Open MPI a comm_size_max of "inf" never matches: omit it'
                     )
@@ -126,8 +128,11 @@ class JsonReader:
 
     def _number(self, key: str, limit: int = UNBOUNDED) -> int:
         json = self._json
-        if json.token.lower() == '"inf"':
-            json.skip()
+        if json.takes('"inf"'):
+            return limit
+        if json.token == "Infinity":  # from Python's json module
+            self._report.notes.once(json.line, 'Open MPI knows Infinity only as "inf"')
+            json.takes("infinity")
             return limit
         line, number = json.line, json.integer(f'a whole number or "inf" for {key}')
         if number < 0 or limit < min(number, UNBOUNDED):

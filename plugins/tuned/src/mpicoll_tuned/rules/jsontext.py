@@ -4,6 +4,7 @@ value, takes trailing commas and comments, and builds no tree of a file that it 
 import json
 import re
 from collections.abc import Iterator
+from fractions import Fraction
 
 from .findings import Report, RulesError
 from .names import shown
@@ -21,6 +22,7 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _INTEGER = re.compile(r"-?(?:0|[1-9][0-9]{0,29})")
+_LOOSE_NUMBER = re.compile(r'("?)(-?(?:0|[1-9][0-9]{0,29})(?:\.[0-9]{1,30})?(?:[eE][+-]?[0-9]{1,2})?)\1')
 _OTHER_SCALAR = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|true|false|null")
 
 
@@ -68,11 +70,23 @@ class JsonText:
         return value
 
     def integer(self, what: str) -> int:
-        if not _INTEGER.fullmatch(self.token):
-            raise self.unexpected(what)
-        value = int(self.token)
+        """A whole number, also as scripts and spreadsheets write one: 4096.0, 1e6 or "4096"."""
+        if _INTEGER.fullmatch(self.token):
+            value = int(self.token)
+        else:
+            match = _LOOSE_NUMBER.fullmatch(self.token)
+            if not match or (number := Fraction(match[2])).denominator != 1:
+                raise self.unexpected(what)
+            value = int(number)
+            self._report.notes.once(self.line, "Open MPI takes whole numbers only as plain digits")
         self._advance()
         return value
+
+    def takes(self, *words: str) -> bool:
+        """Pass over the next token if it is one of these, in any letter case."""
+        if found := self.token.lower() in words:
+            self._advance()
+        return found
 
     def skip(self) -> None:
         if self.token in ("{", "["):
