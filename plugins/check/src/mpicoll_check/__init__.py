@@ -1,0 +1,44 @@
+"""check: the ranks compare each collective before they make it, and explain a mismatch or a hang."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from mpicoll import Param, hookimpl
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
+
+    from mpicoll import Module
+
+__all__ = ["MismatchError"]
+
+enable = Param("coll_check_enable", False, "Compare the ranks' arguments before each collective")
+priority = Param("coll_check_priority", 95, "Priority of the check component")
+timeout = Param(
+    "coll_check_timeout",
+    0.0,
+    "End the job if a collective waits so many seconds for a rank; 0 waits for ever. It turns check on",
+    minimum=0,
+)
+
+
+class MismatchError(RuntimeError):
+    """The ranks of a communicator made calls that do not fit together. All of them raise it."""
+
+
+@hookimpl
+def register_params() -> list[Param[Any]]:
+    return [enable, priority, timeout]
+
+
+@hookimpl
+def init_query() -> bool | str:
+    return (enable.value if enable.is_set else timeout.value > 0) or "off until coll_check_enable=1"
+
+
+@hookimpl
+def comm_query(comm: MPI.Comm) -> Module | None:
+    from .module import module_for  # only now, so that it costs nothing while it is off
+
+    return module_for(comm)

@@ -1,0 +1,54 @@
+"""A thread for what the program's own cannot see to: they may be in Waitall, in a Recv, or asleep."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+import time
+
+from mpi4py import MPI
+
+from .comparison import end_job, pending, read_letters, wait_until
+from .post import lock
+
+_PERIOD = 0.05  # seconds
+_GRACE = 3.0  # seconds for the program to come to the Wait that would raise a mismatch
+_LAST_LOOK = 0.5  # seconds at exit for comparisons that are a message behind their calls
+
+_stop: threading.Event | None = None
+
+
+def start() -> None:
+    """Safe to repeat."""
+    global _stop
+    if _stop is None and MPI.Query_thread() == MPI.THREAD_MULTIPLE:
+        _stop = threading.Event()
+        threading.Thread(target=_watch, args=[_stop], name="mpicoll check", daemon=True).start()
+
+
+def _watch(stop: threading.Event) -> None:
+    while not stop.wait(_PERIOD):
+        with lock:
+            if not stop.is_set():
+                read_letters()
+                _look(_GRACE)
+
+
+def _look(grace: float) -> bool:
+    """Whether nothing is left to watch."""
+    for each in list(pending.values()):
+        if not each.attended and each.poll() and each.verdict and time.monotonic() - each.since >= grace:
+            end_job(each.verdict)
+    return not pending
+
+
+def stop() -> None:
+    """With the last communicator. A mismatch of which the program has not been told ends the job."""
+    global _stop
+    with lock:
+        if _stop:
+            _stop.set()
+        _stop = None
+        if not wait_until(lambda: _look(0), _LAST_LOOK):
+            # The library may yet write to their buffers, even when the interpreter has gone.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(list(pending.values())))

@@ -1,0 +1,101 @@
+"""The messages. Ranks that have the same statements write the same one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import groupby, islice
+from typing import NamedTuple
+
+from .claims import Claim, Place
+
+_PAIRS_SHOWN = 6
+
+
+class Statement(NamedTuple):
+    """A member's answer. Without a claim it has not made the call, and `site` is where it is instead."""
+
+    claim: Claim | None
+    site: str
+    world_rank: int
+
+
+Statements = Mapping[int, Statement]
+
+
+def _runs(numbers: Iterable[int]) -> str:
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(sorted(numbers)), lambda p: p[1] - p[0])]
+    listed = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    return f"rank {listed}" if listed.isdecimal() else f"ranks {listed}"
+
+
+class Wording:
+    def __init__(self, comm_name: str, number: int, place: Place, statements: Statements) -> None:
+        self._call = f"collective call {number} on {comm_name}"
+        self._place, self._statements = place, dict(sorted(statements.items()))
+        self._claims = {member: each.claim for member, each in self._statements.items() if each.claim}
+        self._second_group = place.peers.start or place.peers.stop
+
+    def mismatch(self) -> str:
+        lines = [f"the ranks disagree on {self._fault()} in {self._call}:", *self._sides()]
+        if silent := [m for m in range(self._place.members) if m not in self._claims]:
+            lines.append(f"  {self._name(silent)}: no answer")
+        elif not self._differ(lambda claim: (claim.method, claim.terms)):
+            pairs = self._bad_pairs()
+            lines += islice(pairs, _PAIRS_SHOWN)
+            if more := sum(1 for _ in pairs):
+                lines.append(f"  and {more} more such pairs")
+        return "\n".join(lines)
+
+    def hang(self, seconds: float) -> str:
+        lines = [f"{self._call} has waited for {seconds:g} s:"]
+        absent: dict[str, list[int]] = {}
+        for member in range(self._place.members):
+            if member not in self._claims:
+                said = self._statements.get(member)
+                absent.setdefault(said.site if said else "", []).append(member)
+        for site, members in absent.items():
+            has, is_ = ("have", "are") if len(members) > 1 else ("has", "is")
+            lines.append(f"  {self._name(members)} {has} not arrived" + (f", and {is_}" if site else ""))
+            lines += [f"      at {site}"] if site else []
+        return "\n".join([*lines, *self._sides()])
+
+    def _differ(self, aspect: Callable[[Claim], object]) -> bool:
+        return len(set(map(aspect, self._claims.values()))) > 1
+
+    def _fault(self) -> str:
+        if self._differ(lambda claim: claim.method):
+            return "the collective"
+        for prefix, fault in (("op", "the operator"), ("root", "the root"), ("device", "the kind of memory")):
+            if self._differ(lambda claim: tuple(t for t in claim.terms if t.startswith(prefix))):  # noqa: B023
+                return fault
+        return "the data"
+
+    def _sides(self) -> Iterator[str]:
+        sides: dict[tuple[str, str], list[int]] = {}
+        for member, claim in self._claims.items():
+            sides.setdefault((str(claim), self._statements[member].site), []).append(member)
+        for (call, site), members in sides.items():
+            yield f"  {self._name(members)} called {call}\n      at {site}"
+
+    def _bad_pairs(self) -> Iterator[str]:
+        sent = {edge: block for claim in self._claims.values() for edge, block in claim.sends}
+        expected = {edge: block for claim in self._claims.values() for edge, block in claim.receives}
+        for edge in sorted(sent.keys() | expected.keys()):
+            block, room = sent.get(edge), expected.get(edge)
+            if not (block and room and block.matches(room)):
+                sender, receiver = (self._name([member]) for member in edge[:2])
+                yield f"  {sender} sends {block or 'no block'} to {receiver}, which expects {room or 'none'}"
+
+    def _name(self, members: list[int]) -> str:
+        split = self._second_group
+        if self._place.inter:
+            groups = {"A": [m for m in members if m < split], "B": [m - split for m in members if m >= split]}
+            name = " and ".join(
+                f"{_runs(ranks)} of group {group}" for group, ranks in groups.items() if ranks
+            )
+        else:
+            name = _runs(members)
+        in_world = [self._statements[member].world_rank for member in members if member in self._statements]
+        if len(in_world) == len(members) and (in_world != members or self._place.inter):
+            return f"{name} (world {_runs(in_world)})"
+        return name

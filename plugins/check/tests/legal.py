@@ -1,0 +1,89 @@
+"""On 4 ranks: legal calls that look like mismatches. None may raise, and none may hang."""
+
+import threading
+
+import numpy as np
+from mpi4py import MPI
+
+import mpicoll
+from mpicoll.coll import components
+
+world = MPI.COMM_WORLD
+rank = world.rank
+assert components(world)[0] == "check"
+
+
+def one_signature_in_many_datatypes():
+    data = np.arange(12, dtype="i") * (rank == 0)
+    pair = MPI.Datatype.Create_struct([1, 0, 1], [0, 0, 4], [MPI.INT, MPI.DOUBLE, MPI.INT]).Commit()
+    world.Bcast([data, [MPI.INT, MPI.INT.Create_contiguous(3).Commit(), pair, MPI.TWOINT][rank]])
+    assert list(data) == list(range(12))
+    world.Bcast([data, [MPI.INT, MPI.BYTE, MPI.PACKED, MPI.INT32_T][rank]])
+    world.Bcast(np.empty(0, "fdiq"[rank]))
+
+
+def both_spellings_of_barrier():
+    world.barrier() if rank % 2 else world.Barrier()
+
+
+def pickled_objects_of_any_size():
+    item = np.ones(10**rank)
+    assert [len(each) for each in world.allgather(item)] == [1, 10, 100, 1000]
+    assert len(world.allreduce(item, lambda a, b: np.append(a, b))) == 1111
+    between = world.Split(rank > 0).Create_intercomm(0, world, int(rank == 0))
+    assert between.bcast(rank, [1, MPI.PROC_NULL, MPI.ROOT, MPI.PROC_NULL][rank]) == (None if rank else 2)
+    assert between.allreduce(1) == (1 if rank else 3)
+
+
+def starting_waits_for_nobody():
+    if rank:
+        world.recv(source=0)
+    total = np.ones(1)
+    requests = [world.Iallreduce(MPI.IN_PLACE, total), world.Ibarrier()]
+    if rank == 0:
+        assert not requests[1].Test()
+        for peer in (1, 2, 3):
+            world.send(None, peer)
+    MPI.Request.Waitall(requests) if rank % 2 else [request.wait() for request in requests[::-1]]
+    assert total == 4
+
+
+def no_message_meets_a_wildcard():
+    request = world.irecv()
+    world.Dup().Barrier()
+    world.send("mine", rank)
+    assert request.wait() == "mine"
+
+
+def duplicates_in_threads():
+    comms = [world.Dup(), (pending := world.Idup())[0]]
+    pending[1].Wait()
+    sums = []
+    threads = [threading.Thread(target=lambda c=c: sums.append(c.allreduce(1))) for c in comms]
+    for thread in threads[:: 1 if rank % 2 else -1]:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert sums == [4, 4]
+    request = comms[1].Ibarrier()
+    comms[1].Free()
+    request.Wait()
+
+
+def device_buffers_are_not_touched():
+    class Device:
+        def __init__(self, array):
+            self.__cuda_array_interface__ = array.__array_interface__ | {"version": 0}
+
+    data = np.full(3, rank)
+    with mpicoll.trace(world) as calls:
+        world.Bcast(Device(data), 2)
+    assert calls[0].served_by == "native" and list(data) == [2, 2, 2]
+
+
+for case in [each for each in list(globals().values()) if getattr(each, "__module__", "") == "__main__"]:
+    case()
+mpicoll.ft_event("checkpoint")
+mpicoll.ft_event("continue")
+world.Ibarrier().Wait()
+MPI.Finalize()

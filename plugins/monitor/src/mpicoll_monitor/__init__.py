@@ -1,0 +1,46 @@
+"""monitor: counts and times the program's collectives, and reports on them at exit."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from mpicoll import Param, hookimpl, output
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
+
+    from mpicoll import Module
+
+__all__: list[str] = []
+
+enable = Param("coll_monitor_enable", False, "Profile the collectives, and report at exit")
+priority = Param("coll_monitor_priority", 90, "Priority of the monitor component")
+file = Param(
+    "coll_monitor_file",
+    "mpicoll-profile.json",
+    "Where the profile is written as JSON, or none",
+    same_on_all_ranks=False,
+)
+patience = Param(
+    "coll_monitor_wait", 5.0, "Seconds that rank 0 waits at exit for the other ranks' figures", minimum=0
+)
+log = output("coll_monitor")
+
+
+@hookimpl
+def register_params() -> list[Param[Any]]:
+    return [enable, priority, file, patience]
+
+
+@hookimpl
+def init_query() -> bool | str:
+    if file.is_set and not enable.is_set:
+        log.warn_job("coll_monitor_file has no effect without coll_monitor_enable=1")
+    return enable.value or "off until coll_monitor_enable=1"
+
+
+@hookimpl
+def comm_query(comm: MPI.Comm) -> Module | None:
+    from .module import module_for  # only now, so that it costs nothing while it is off
+
+    return module_for(comm)

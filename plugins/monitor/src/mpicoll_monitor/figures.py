@@ -1,0 +1,77 @@
+"""What a rank has counted, and the profile that the counts of all ranks make."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from mpicoll.schedule import COLLECTIVES
+
+FORMAT, VERSION = "mpicoll-profile", 1
+
+#: The lower-case method, slot, size, remote size, bit length of the bytes, component and algorithm.
+Kind = tuple[str | None, str, int, int, int | None, str | None, str | None]
+
+
+@dataclass(slots=True)
+class Tally:
+    calls: int = 0
+    nbytes: int = 0
+    seconds: float = 0.0
+
+
+tallies: defaultdict[Kind, Tally] = defaultdict(Tally)
+
+
+class Figures(NamedTuple):
+    """Of one rank."""
+
+    seconds: float
+    tallies: dict[Kind, Tally]
+
+
+def profile_of(by_rank: Mapping[int, Figures], ranks: Iterable[int]) -> dict[str, Any]:
+    """The contents of the JSON file."""
+    by_kind: defaultdict[Kind, dict[int, Tally]] = defaultdict(dict)
+    for rank, figures in sorted(by_rank.items()):
+        for kind, tally in figures.tallies.items():
+            by_kind[kind][rank] = tally
+    entries = [_entry(kind, each) for kind, each in by_kind.items()]
+    everyone = set(ranks)
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "ranks": len(everyone),
+        "missing_ranks": sorted(everyone - by_rank.keys()),
+        "seconds": max(figures.seconds for figures in by_rank.values()),
+        "entries": sorted(entries, key=lambda entry: -entry["seconds"]["mean"]),
+    }
+
+
+def _entry(kind: Kind, by_rank: dict[int, Tally]) -> dict[str, Any]:
+    method, slot, size, remote_size, bits, component, algorithm = kind
+    seconds = {rank: tally.seconds for rank, tally in by_rank.items()}
+    fastest, slowest = (pick(seconds, key=seconds.__getitem__) for pick in (min, max))
+    calls = [tally.calls for tally in by_rank.values()]
+    return {
+        "call": method or slot.capitalize(),
+        "slot": slot,
+        "collective": slot if slot in COLLECTIVES else slot[1:],
+        "comm_size": size,
+        "remote_size": remote_size,
+        "min_bytes": None if bits is None else (1 << bits) // 2,
+        "max_bytes": None if bits is None else (1 << bits) - 1,
+        "component": component,
+        "algorithm": algorithm,
+        "calls": max(calls),
+        "mean_bytes": round(sum(tally.nbytes for tally in by_rank.values()) / sum(calls)),
+        "seconds": {
+            "min": seconds[fastest],
+            "mean": sum(seconds.values()) / len(seconds),
+            "max": seconds[slowest],
+        },
+        "fastest_rank": fastest,
+        "slowest_rank": slowest,
+    }

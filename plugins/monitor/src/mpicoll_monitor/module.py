@@ -1,0 +1,98 @@
+"""The module that times every call on its way down."""
+
+from __future__ import annotations
+
+import sys
+from functools import cache
+from time import perf_counter
+from traceback import walk_stack
+from types import FrameType
+from typing import Any
+
+from mpi4py import MPI
+
+from mpicoll.coll import Call, Module, SharedModule
+from mpicoll.schedule import COLLECTIVES
+
+from . import collecting, priority
+from .figures import Kind, Tally, tallies
+
+_SIZELESS = {
+    name
+    for name, form in COLLECTIVES.items()
+    if form.neighborhood or (form.displaced and name != "allgatherv")
+}
+
+
+def module_for(comm: MPI.Comm) -> Module | None:
+    return None if _made_by_component() else Monitor(comm)
+
+
+class Monitor(Module):
+    serial_fold = device_buffers = True
+
+    def __init__(self, comm: MPI.Comm) -> None:
+        super().__init__(priority.value, **{i + name: self._time for name in COLLECTIVES for i in ("", "i")})
+        self._sizes = comm.size, comm.remote_size if isinstance(comm, MPI.Intercomm) else 0
+
+    def enable(self, comm: MPI.Comm) -> None:
+        collecting.prepare(comm)
+
+    def duplicate(self, comm: MPI.Comm) -> Module:
+        return SharedModule(self.priority) if _made_by_component() else self
+
+    def _time(self, call: Call) -> Any:
+        start = perf_counter()
+        outcome = call.hand_down()
+        seconds = perf_counter() - start
+        size_class: int | None
+        if self._sizes[1] or call.collective in _SIZELESS or call.on_device:
+            size_class, nbytes = None, max(sum(each.sizes) if each else 0 for each in (call.send, call.recv))
+        else:
+            size_class, nbytes = call.nbytes.bit_length(), call.nbytes
+        kind: Kind = (_pickled_method(), call.slot, *self._sizes, size_class, call.served_by, call.algorithm)
+        tally = tallies[kind]
+        tally.calls += 1
+        tally.nbytes += nbytes
+        tally.seconds += seconds
+        if call.nonblocking:
+            outcome = _with_timed_wait(type(outcome))(outcome)
+            outcome.tally = tally
+        return outcome
+
+
+@cache
+def _with_timed_wait(base: Any) -> Any:
+    class Request(base):  # type: ignore[misc]
+        tally: Tally
+
+        def __init__(self, request: Any = None) -> None:
+            if base is not MPI.Request:  # which copies its argument in __new__
+                super().__init__(request)
+            self.tally = getattr(request, "tally", None) or Tally()
+
+        def Wait(self, status: MPI.Status | None = None) -> Any:
+            start = perf_counter()
+            outcome = super().Wait(status)
+            self.tally.seconds += perf_counter() - start
+            return outcome
+
+    return Request
+
+
+def _pickled_method() -> str | None:
+    """The lower-case method on whose behalf mpicoll makes the current call, if there is one."""
+    method = None
+    frame: FrameType | None = sys._getframe(2)
+    while frame and (module := frame.f_globals.get("__name__", "")).startswith("mpicoll"):
+        if module.startswith("mpicoll.comm.objects"):
+            method = frame.f_code.co_name
+        frame = frame.f_back
+    return method
+
+
+def _made_by_component() -> bool:
+    """Whether the communicator being made is a component's own, whose time counts in the call it serves."""
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe())]
+    maker = next(at for at, module in enumerate(modules) if module.startswith("mpicoll.comm."))
+    return any(module.startswith(("mpicoll.coll.", "mpicoll.engine.")) for module in modules[maker:])

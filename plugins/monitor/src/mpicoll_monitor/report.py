@@ -1,0 +1,89 @@
+"""The profile as a table on stderr, and as a file."""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from . import file, log
+
+_ROWS = 40
+_WORDS = ("call", "ranks", "size", "component", "algorithm")
+_NUMBERS = ("calls", "bytes", "time", "per call", "least (rank)", "most (rank)")
+
+
+def publish(profile: dict[str, Any], rank: int) -> None:
+    """`rank` is the reporting one: it tells apart the files of parts of a job that report for themselves."""
+    entries = profile["entries"]
+    spent = sum(entry["seconds"]["mean"] for entry in entries)
+    console = Console(file=sys.stderr, width=200, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    with console.capture() as text:
+        console.print(
+            f"mpicoll profile of {profile['ranks']} rank{'s' * (profile['ranks'] > 1)}: "
+            f"{_time(spent)} in collectives, of {_time(profile['seconds'])}"
+        )
+        if entries:
+            console.print(_table(entries[:_ROWS]))
+        if len(entries) > _ROWS:
+            console.print(f"and {len(entries) - _ROWS} rows that took less time")
+        if missing := profile["missing_ranks"]:
+            console.print(
+                f"Without rank{'s' * (len(missing) > 1)} {', '.join(map(str, missing))}, "
+                "which had not finished (see coll_monitor_wait)."
+            )
+        if path := _write(profile, rank):
+            console.print(f"Written to {path}")
+    print(text.get(), end="", file=sys.stderr, flush=True)
+
+
+def _write(profile: dict[str, Any], rank: int) -> Path | None:
+    if file.value.lower() in ("", "none"):
+        return None
+    path = Path(f"{file.value}.{rank}" if rank else file.value)
+    try:
+        path.write_text(json.dumps(profile, indent=1) + "\n", encoding="utf-8")
+    except OSError as error:
+        log.warn(f"cannot write the profile to {path}: {error.strerror}")
+        return None
+    return path
+
+
+def _table(entries: list[dict[str, Any]]) -> Table:
+    table = Table(*_WORDS, box=None, pad_edge=False)
+    for heading in _NUMBERS:
+        table.add_column(heading, justify="right")
+    for entry in entries:
+        call, slot, calls, seconds = entry["call"], entry["slot"], entry["calls"], entry["seconds"]
+        table.add_row(
+            call if call == slot.capitalize() else f"{call} ({slot.capitalize()})",
+            "+".join(str(size) for size in (entry["comm_size"], entry["remote_size"]) if size),
+            _size_class(entry["min_bytes"]),
+            entry["component"],
+            entry["algorithm"] or "-",
+            f"{calls:,}",
+            _bytes(calls * entry["mean_bytes"]),
+            _time(seconds["mean"]),
+            _time(seconds["mean"] / calls),
+            f"{_time(seconds['min'])} ({entry['fastest_rank']})",
+            f"{_time(seconds['max'])} ({entry['slowest_rank']})",
+        )
+    return table
+
+
+def _size_class(least: int | None) -> str:
+    return "any" if least is None else f"{_bytes(least)}+" if least else "0"
+
+
+def _bytes(count: int) -> str:
+    step = min(max(count.bit_length() - 1, 0) // 10, 4)
+    return f"{round(count / 1024**step, 1):g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[step]}"
+
+
+def _time(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
+    return f"{seconds * scale:.1f} {unit}"

@@ -1,0 +1,140 @@
+import json
+import re
+
+import pytest
+
+ON = {"coll_monitor_enable": 1}
+
+PROGRAM = """
+    import time
+    import numpy as np
+    from mpi4py import MPI
+    import mpicoll, mpicoll.coll
+
+    class Layered(mpicoll.Module):
+        "Serves Scan by calls on communicators of its own, as a hierarchical component does."
+        def enable(self, comm):
+            self.own = [comm.Split(), comm.Dup()]
+            self.own[0].Exscan(np.ones(1), np.ones(1))
+        def scan(self, call):
+            self.own[0].Exscan(np.ones(1), np.ones(1))
+            self.own[1].Exscan(np.ones(1), np.ones(1))
+            return call.hand_down()
+
+    class Component:
+        once = [Layered(80)]
+        @mpicoll.hookimpl
+        def comm_query(self, comm):
+            return self.once.pop() if self.once else None
+
+    mpicoll.coll.framework.register("layered", Component())
+    world = mpicoll.wrap(MPI.COMM_WORLD)
+    world.Scan(np.ones(1), np.ones(1))
+    for count in (128, 255, 256):
+        world.Dup().Allreduce(MPI.IN_PLACE, np.ones(count))
+    assert world.allreduce(1) == 3
+    world.Gatherv(np.ones(world.rank + 1), [np.ones(6), [1, 2, 3]])
+    world.Split(world.rank % 2).Barrier()
+    world.Barrier()
+    time.sleep(0.5 * (world.rank == 1))
+    request = world.Ibarrier()
+    request.Wait()
+    assert not request
+"""
+
+
+def profile_in(folder, name="mpicoll-profile.json"):
+    return json.loads((folder / name).read_text())
+
+
+@pytest.fixture(scope="module")
+def report(mpirun, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("profile")
+    mca = ON | {"coll_tuned_allreduce_algorithm": "ring"}
+    done = mpirun(3, PROGRAM, mca=mca, launcher=False, cwd=folder)
+    return done.stderr, profile_in(folder)
+
+
+def entries(report, call, *keys):
+    return sorted(tuple(each[key] for key in keys) for each in report[1]["entries"] if each["call"] == call)
+
+
+def test_the_file_names_its_format(report):
+    head = [report[1][key] for key in ("format", "version", "ranks", "missing_ranks")]
+    assert head == ["mpicoll-profile", 1, 3, []]
+
+
+def test_calls_are_counted_by_size_class_component_and_algorithm(report):
+    found = entries(
+        report, "Allreduce", "min_bytes", "max_bytes", "calls", "mean_bytes", "component", "algorithm"
+    )
+    assert found == [(1024, 2047, 2, 1532, "tuned", "ring"), (2048, 4095, 1, 2048, "tuned", "ring")]
+    assert entries(report, "Barrier", "comm_size", "calls") == [(1, 1), (2, 1), (3, 1)]
+    assert entries(report, "Gatherv", "min_bytes", "mean_bytes") == [(None, round((48 + 16 + 24) / 3))]
+
+
+def test_only_the_programs_own_calls_count(report):
+    calls = {each["call"] for each in report[1]["entries"]}
+    assert calls == {"Scan", "Allreduce", "allreduce", "Gatherv", "Barrier", "Ibarrier"}
+
+
+def test_the_spread_shows_the_late_rank_and_includes_wait(report):
+    ((seconds, fastest),) = entries(report, "Ibarrier", "seconds", "fastest_rank")
+    assert fastest == 1 and seconds["max"] > 0.25
+
+
+def test_one_table(report):
+    assert report[0].count("mpicoll profile of 3 ranks") == 1
+    assert re.search(r"Allreduce +3 +1 KiB\+ +tuned +ring +2 +3 KiB", report[0])
+    assert re.search(r"^allreduce \(\w+\) +3", report[0], re.MULTILINE)
+
+
+def test_the_calls_of_check_do_not_count(mpirun, tmp_path):
+    program = "from mpi4py import MPI; MPI.COMM_WORLD.Split().Ibarrier().Wait()"
+    mpirun(2, program, mca=ON | {"coll_check_enable": 1}, cwd=tmp_path)
+    assert [entry["call"] for entry in profile_in(tmp_path)["entries"]] == ["Ibarrier"]
+
+
+def test_own_finalize_a_forked_child_and_a_long_list(mpirun, tmp_path):
+    program = """
+        import os, sys
+        from mpi4py import MPI
+        from mpicoll.testing import RandomCall, legal_slots
+        for slot in legal_slots(MPI.COMM_WORLD):
+            for bits in range(4, 16):
+                RandomCall(MPI.COMM_WORLD, slot, 0, 1 << bits, everyday=True).run()
+        if not os.fork():
+            import atexit
+            atexit._run_exitfuncs()
+            os._exit(0)
+        os.wait()
+        if MPI.COMM_WORLD.rank == int(sys.argv[1]):
+            MPI.Finalize()
+    """
+    done = mpirun(2, program, 0, mca=ON | {"coll_monitor_file": "[a] b.json"}, cwd=tmp_path)
+    assert done.stderr.count("mpicoll profile") == 1 and "Written to [a] b.json" in done.stderr
+    assert re.search(r"and \d+ rows that took less time", done.stderr)
+    profile = profile_in(tmp_path, "[a] b.json")
+    assert len(profile["entries"]) > 200 and not profile["missing_ranks"]
+
+
+def test_a_failing_rank_does_not_wait_for_a_stuck_one(mpirun, tmp_path):
+    program = """
+        from mpi4py import MPI
+        MPI.COMM_WORLD.Barrier()
+        MPI.COMM_WORLD.Barrier() if MPI.COMM_WORLD.rank else exit(3)
+    """
+    mca = ON | {"coll_monitor_wait": 0.2, "coll_monitor_file": tmp_path / "no" / "folder"}
+    done = mpirun(2, program, mca=mca, check=False)
+    assert done.returncode and "Without rank 1," in done.stderr
+    assert "cannot write the profile" in done.stderr
+
+
+def test_off_it_loads_only_its_settings(mpirun, tmp_path):
+    program = """
+        import sys
+        from mpi4py import MPI
+        assert [name for name in sys.modules if name.startswith("mpicoll_monitor")] == ["mpicoll_monitor"]
+    """
+    done = mpirun(1, program, mca={"coll_monitor_file": "wanted.json"}, cwd=tmp_path)
+    assert "no effect without coll_monitor_enable=1" in done.stderr and not list(tmp_path.iterdir())
