@@ -5,6 +5,9 @@ import pytest
 
 BETWEEN_GROUPS = Path(__file__).with_name("between_groups.py")
 
+# Open MPI's shared memory does not reach from one job to another.
+LOOPBACK = {"OMPI_MCA_btl": "self,sm,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
+
 HALVES = """
     import numpy as np
     from mpi4py import MPI
@@ -108,7 +111,7 @@ def test_a_spawned_job(mpirun, wrapped):
     if not is_child:
         print(answers, MPI.COMM_WORLD.allreduce(7))
     """
-    assert mpirun(1, program, wrapped).stdout.strip() == "[0, 10] 7"
+    assert mpirun(1, program, wrapped, env=LOOPBACK).stdout.strip() == "[0, 10] 7"
 
 
 def test_mpi4py_futures(mpirun):
@@ -124,7 +127,7 @@ def test_mpi4py_futures(mpirun):
             with MPIPoolExecutor(1) as pool:
                 print(pool.submit(pow, 2, 10).result())
     """
-    assert mpirun(2, program).stdout.splitlines() == ["[3, 2, 1]", "1024"]
+    assert mpirun(2, program, env=LOOPBACK).stdout.splitlines() == ["[3, 2, 1]", "1024"]
 
 
 def test_mpi4py_futures_with_its_own_launcher(mpirun, tmp_path):
