@@ -4,6 +4,7 @@ import os
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import median
 from typing import Annotated
 
 import typer
@@ -17,6 +18,8 @@ from mpicoll.bench import COLLECTIVES, Plan, Report, Result, format_size, parse_
 from mpicoll.bench.plan import WITH_OBJECTS
 
 from . import _shared as shared
+
+NOISY = 0.3
 
 
 def command(
@@ -163,6 +166,10 @@ def _show(report: Report) -> None:
         screen.print(Text(f"{label} ({_title(report)})", "bold"), table, _summary(part), "", sep="\n")
     if len(parts) > 1:
         screen.print(f"In all: {_summary(report)}", style="bold")
+    if median(result.spread for result in report.results) > NOISY:
+        screen.print(
+            "The spreads are wide: the machine was busy, and these figures mean little.", style="yellow"
+        )
 
 
 def _time(seconds: float, right: bool) -> Text:
