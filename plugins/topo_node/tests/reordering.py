@@ -1,4 +1,4 @@
-"""On 4 ranks, whose hosts are a, b, b, a: each kind of topology is reordered, and still works.
+"""On two hosts of 2 ranks: each kind of topology is reordered, and still works.
 
 The argument is the component that must serve a grid on one host.
 """
@@ -11,7 +11,7 @@ from mpi4py import MPI
 import mpicoll
 from mpicoll import topo
 
-world = MPI.COMM_WORLD
+world = MPI.COMM_WORLD.Split(key=[0, 3, 1, 2][MPI.COMM_WORLD.rank])
 rank = world.rank
 host = mpicoll.hosts(world)[rank]
 assert mpicoll.hosts(world) == [0, 1, 1, 0]
