@@ -112,6 +112,11 @@ def test_a_check_reports_the_second_race_of_the_best_candidate():
     assert Contest().check(track, [RING], 8, 1.0) == (RING, pytest.approx(4), pytest.approx(6))
 
 
+def test_a_file_fails_a_check_only_by_losing_twice():
+    track = Script({DEFAULT: 10, RING: 2}, {FILE: 6, RING: 4}, {FILE: 4, RING: 4})
+    assert Contest().check(track, [RING], 8, 1.0).gain == 1
+
+
 def results(*choices, ranks=2, placed="single-node"):
     """Each choice is (rule, least bytes, most bytes), for allreduce."""
     answers = [

@@ -13,10 +13,9 @@ from mpicoll.bench import format_size
 
 from ..rules import UNBOUNDED, Rule
 from ..rules.names import several
+from ..tuner.contest import TOLERANCE
 from ..tuner.plan import Question
 from ..tuner.results import Answer, Event, Job, Results, Wrong
-
-TOLERANCE = 1.10  # how far a checked file may be behind the best candidate
 
 
 def with_progress(events: Iterable[Event], questions: Sequence[Question]) -> Iterator[Event]:

@@ -15,7 +15,7 @@ FINALISTS = 3
 CLOSE = 1.25  # a candidate this near the best in the first, short heat may yet be the best
 TIE = 1.03
 LEAST_GAIN = 0.04
-WORST_LOSS = 1.10  # at any one size, of a rule that has to cover several
+TOLERANCE = 1.10  # of a checked file, and at any one size of a rule that has to cover several
 HOPELESS = 2.0
 HOPELESS_FROM = 1 << 20  # below, the ranking still changes much with size
 
@@ -56,7 +56,7 @@ def beats(challenger: Time, holder: Time) -> bool:
 
 
 def _harmless(challenger: Time, holder: Time) -> bool:
-    return all(ours <= theirs * WORST_LOSS for ours, theirs in zip(challenger.each, holder.each))
+    return all(ours <= theirs * TOLERANCE for ours, theirs in zip(challenger.each, holder.each))
 
 
 class Contest:
@@ -92,6 +92,8 @@ class Contest:
             times = track(finalists, 0.3 * seconds)
         best = min(finalists, key=lambda each: times[each].seconds)
         times = track([FILE, best], 0.4 * seconds)
+        if times[FILE].seconds > times[best].seconds * TOLERANCE:  # among hundreds of races, some are upset
+            times = track([FILE, best], seconds)
         return Outcome(best, times[best].seconds, times[FILE].seconds)
 
     def _drop_losers(self, times: dict[Rule, Time], size: int) -> None:
