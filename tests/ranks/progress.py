@@ -67,7 +67,7 @@ def calls_advance_while_a_rank_sleeps(comm):
 
 @on(2)
 def calls_advance_while_a_rank_holds_the_gil(comm):
-    if os.environ.get("MPICOLL_MCA_coll_base_compiled") == "0":
+    if mpicoll.engine.describe()["executor"] != "compiled":
         return  # only the compiled executor can
     barrier = ctypes.PyDLL(MPI.__file__).MPI_Barrier
     request, is_right = start_sum(comm, 300_000)

@@ -1,13 +1,13 @@
 """Inputs on which MPI libraries have given wrong answers."""
 
-import os
-
 import ml_dtypes
 import numpy as np
 from mpi4py import MPI
 from runner import main, on
 
-SERIAL = os.environ.get("MPICOLL_MCA_coll_base_associative") == "0"
+from mpicoll.engine.params import associative
+
+SERIAL = not associative.value
 
 
 def matrix_product(left, right, datatype):

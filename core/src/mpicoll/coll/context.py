@@ -113,7 +113,7 @@ def group_of(comm: MPI.Comm) -> Shape:
 
 
 def find_context(comm: MPI.Comm) -> Context | None:
-    table = getattr(comm, "_table", None)
+    table: Table | None = getattr(comm, "_table", None)
     if table is not None and not table.context.closed:
         return table.context
     context = MPI.Comm.Get_attr(comm, _key()) if live and comm else None

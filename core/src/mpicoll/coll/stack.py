@@ -17,7 +17,7 @@ class Stack:
 
     def __init__(self, name: str, module: Module, below: Stack | None) -> None:
         self.name, self.module, self.below = name, module, below
-        self.chains: list[Any] = [None] * len(BY_NUMBER)
+        self.chains: list[Chain | None] = [None] * len(BY_NUMBER)
 
     def __iter__(self) -> Iterator[Stack]:
         """The layers from the top down."""
@@ -27,16 +27,17 @@ class Stack:
             layer = layer.below
 
     def chain(self, slot: SlotSpec, progresses_alone: bool) -> Chain:
-        if self.chains[slot.number] is None:
+        chain = self.chains[slot.number]
+        if chain is None:
             chain = self.below.chain(slot, progresses_alone) if self.below else ()
             if function := self._function(slot):
                 place = 0
                 if slot.nonblocking and not progresses_alone and isinstance(function, Scheduled):
-                    # Our progress would need the GIL, or a thread that we may not have: the library goes first.
+                    # Our progress would need the GIL, or a thread that we lack: the library goes first.
                     place = next((at + 1 for at, (name, _) in enumerate(chain) if name == "native"), 0)
                 chain = (*chain[:place], (self.name, function), *chain[place:])
             self.chains[slot.number] = chain
-        return self.chains[slot.number]
+        return chain
 
     def device_chain(self, slot: SlotSpec) -> Chain:
         """Only the library knows device memory, so it gets such calls even when native is excluded."""

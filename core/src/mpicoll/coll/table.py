@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mpi4py import MPI
 
-from ..engine import Call, requests
+from ..engine import Call
 from ..engine.arguments import Arguments
 from ..engine.call import make_call
 from ..engine.extension import base
@@ -26,7 +26,7 @@ class Served(NamedTuple):
 
 
 class Table(base.TableBase):
-    """Leads from a communicator object to a stack. The compiled methods use it directly while it is `fast`."""
+    """Leads from a communicator object to a stack. Compiled methods use it directly while it is `fast`."""
 
     is_view = False  # of a part of the stack, for a module's own use
 
@@ -52,10 +52,4 @@ class Table(base.TableBase):
             comm.Call_errhandler(error.Get_error_code())
             raise
         chain = self.stack.device_chain(slot) if parsed.on_device else self.chain(slot.number)
-        call = make_call(self, comm, chain, parsed)
-        outcome = call._dispatch()
-        if not slot.nonblocking:
-            call._unpack()
-        elif parsed.is_staged and not parsed.adopted:
-            return requests.join([outcome], call)
-        return outcome
+        return make_call(self, comm, chain, parsed)._dispatch()

@@ -19,7 +19,7 @@ from ..engine.slots import SLOTS, SlotSpec
 
 def table_of(comm: Any, blocking: bool = True) -> Table | None:
     """None if calls go to the library: the communicator is null, freed, or was never wrapped."""
-    table = getattr(comm, "_table", None)
+    table: Table | None = getattr(comm, "_table", None)
     if table is not None and table.fast:
         return table
     context = find_context(comm)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from mpi4py import MPI
 
@@ -22,7 +22,7 @@ from .objects.parcels import OWN_PICKLER
 CommType = TypeVar("CommType", bound=MPI.Comm)
 
 #: Our subclass of each of mpi4py's classes; classes.py fills it in.
-SUBCLASSES: dict[type, Any] = {}
+SUBCLASSES: dict[type, type] = {}
 
 _TOPOLOGIES = {MPI.CART: MPI.Cartcomm, MPI.GRAPH: MPI.Graphcomm, MPI.DIST_GRAPH: MPI.Distgraphcomm}
 
@@ -41,18 +41,20 @@ def wrap(comm: CommType) -> CommType:
     context = find_context(comm) or open_context(_as_stock(comm))
     if getattr(comm, "_table", None) is context.table:
         return comm
-    wrapper = SUBCLASSES[type(context.comm)](comm)
-    wrapper._table = context.table
-    return wrapper
+    return _wrapper(SUBCLASSES[type(context.comm)], comm, context)
 
 
 def derive(parent: MPI.Comm, made: CommType) -> CommType:
     """What a wrapped communicator makes is wrapped, and keeps the class that mpi4py gave it."""
     if not made or not find_context(parent):
         return made
-    wrapper = SUBCLASSES.get(type(made), type(made))(made)
-    wrapper._table = open_context(_as_stock(made)).table
-    return wrapper
+    return _wrapper(SUBCLASSES.get(type(made), type(made)), made, open_context(_as_stock(made)))
+
+
+def _wrapper(subclass: type, comm: CommType, context: Context) -> CommType:
+    wrapper = subclass(comm)
+    wrapper._table = context.table
+    return cast(CommType, wrapper)
 
 
 def _as_stock(comm: MPI.Comm) -> MPI.Comm:

@@ -29,9 +29,9 @@ def _means_in_place(argument: Any) -> bool:
     return argument is None or argument is MPI.IN_PLACE
 
 
-def read_root(root: Any, group: Shape) -> int:
+def read_root(given: Any, group: Shape) -> int:
     """As `Shape.root` has it."""
-    root = index(root)
+    root = index(given)
     if group.remote_size and root in (MPI.ROOT, MPI.PROC_NULL):
         return ROOT_HERE if root == MPI.ROOT else ROOT_BESIDE
     if not 0 <= root < (group.remote_size or group.size):
@@ -47,7 +47,6 @@ class Arguments:
     op: MPI.Op | None = None
     operator: Operator | None = None
     in_place = on_device = False
-    adopted = False  # by an executor, which keeps a non-blocking call alive and unpacks its result
     root = nbytes = 0
 
     def __init__(self, slot: SlotSpec, group: Shape, args: tuple[Any, ...]) -> None:
@@ -80,10 +79,6 @@ class Arguments:
     def staging(self) -> Staging:
         """The buffers as plain bytes. Derived datatypes are packed now, so only if somebody asks."""
         return Staging(self.form, self.group.rank, self.send, self.recv, self.in_place, self.slot.nonblocking)
-
-    @property
-    def is_staged(self) -> bool:
-        return "staging" in vars(self) and bool(self.staging.memory)
 
     def _read_buffers(self) -> None:
         form, group = self.form, self.group

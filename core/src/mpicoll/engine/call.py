@@ -8,6 +8,7 @@ import numpy as np
 from mpi4py import MPI
 
 from ..schedule.collectives import Order, Shape
+from . import requests
 from .arguments import Arguments
 from .extension import base
 from .messages import Message
@@ -44,6 +45,7 @@ class Call(base.CallBase):
     dtype: np.dtype | None
     served_by: str | None
     algorithm: str | None
+    _parsed: Arguments | None
 
     def hand_down(self, to: str | None = None) -> Any:
         """Pass the call to the next module below, or straight `to` a component if that lies below."""
@@ -72,7 +74,8 @@ class Call(base.CallBase):
     @property
     def shape(self) -> Shape:
         """What an algorithm's schedule for this call may depend on."""
-        return self._table.group._replace(
+        group: Shape = self._table.group
+        return group._replace(
             collective=self.collective, root=self._root, in_place=self.in_place, order=self.order
         )
 
@@ -90,13 +93,13 @@ class Call(base.CallBase):
 
     @property
     def input(self) -> np.ndarray | None:
-        """The data to send as one flat array, of `dtype` or else bytes. With IN_PLACE it overlaps `result`."""
+        """The data to send as one flat array, of `dtype` or else bytes. IN_PLACE, it overlaps `result`."""
         return self._flat(self._arguments.staging.input)
 
     @property
     def result(self) -> np.ndarray | None:
         """The flat array to fill; None if this rank gets nothing."""
-        return self._flat(self._arguments.staging.result)
+        return self._flat(self._lend_result())
 
     @property
     def input_blocks(self) -> list[np.ndarray]:
@@ -104,7 +107,7 @@ class Call(base.CallBase):
 
     @property
     def result_blocks(self) -> list[np.ndarray]:
-        return self._blocks(self._arguments.staging.result)
+        return self._blocks(self._lend_result())
 
     def _array(self, address: int, nbytes: int) -> np.ndarray:
         return np.frombuffer(memory_at(address, nbytes), np.uint8 if self.dtype is None else self.dtype)
@@ -126,24 +129,32 @@ class Call(base.CallBase):
     @property
     def _arguments(self) -> Arguments:
         if self._parsed is None:  # the compiled core read them
-            self._parsed: Arguments | None = Arguments(BY_NUMBER[self._slot], self._table.group, self.args)
+            self._parsed = Arguments(BY_NUMBER[self._slot], self._table.group, self.args)
         return self._parsed
 
     @property
     def _unit(self) -> int:
         return _unit_of(self._arguments)
 
+    def _lend_result(self) -> Dense:
+        """If it has to be packed, it is unpacked when the slot returns without having handed down."""
+        staging = self._arguments.staging
+        if staging.unpacks and not self._result_lent:
+            self._result_lent = True
+            staging.pack_result()
+        return staging.result
+
+    def _take_result_back(self, outcome: Any) -> Any:
+        staging = self._arguments.staging
+        if self.nonblocking:
+            return requests.join_and_unpack((outcome,), self, staging.unpacks)
+        staging.unpack_result()
+        return outcome
+
     def _for_compiled(self) -> tuple[Any, ...]:
         staging, operator = self._arguments.staging, self._arguments.operator
-        self._arguments.adopted = True
-        unpacks = [(*u[:2], u.source_type.handle, *u[3:5], u.target_type.handle) for u in staging.unpacks]
         reduction = (operator.kernel, operator.apply) if operator else (0, None)
-        return staging.input, staging.result, unpacks, *reduction
-
-    def _unpack(self) -> None:
-        if self._parsed and self._parsed.is_staged:
-            for copy in self._parsed.staging.unpacks:
-                copy.run()
+        return staging.input, staging.result, staging.unpacks, *reduction
 
     def _unserved(self) -> NoReturn:
         tried = ", ".join(name for name, _ in self._chain) or "none has that slot"

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from mpi4py import MPI
 
+from . import library
+
 _PAIRS = {"SHORT_INT": "h", "INT_INT": "i", "LONG_INT": "l", "FLOAT_INT": "f", "DOUBLE_INT": "d"}
 _PAIRS["LONG_DOUBLE_INT"] = "g"
 _BY_CODE = {"?": "bool", "g": "longdouble", "G": "clongdouble"}
@@ -76,6 +78,11 @@ def layout_of(datatype: MPI.Datatype) -> Layout:
         raise MPI.Exception(MPI.ERR_TYPE)
     size, extent = datatype.size, datatype.extent
     return Layout(size, extent, size == extent and _in_order(datatype), predefined=datatype.is_predefined)
+
+
+def check_committed(datatype: MPI.Datatype) -> None:
+    """Raises the library's own complaint."""
+    datatype.Pack(b"", bytearray(1), 0, library.loopback())
 
 
 def _parts(datatype: MPI.Datatype) -> list[MPI.Datatype]:

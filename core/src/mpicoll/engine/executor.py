@@ -27,7 +27,7 @@ def execute(program: Program, call: Call) -> MPI.Request | None:
         requests.refuse(call)
     track = channel.calls % TRACKS
     steps = _Execution(program, call, track).run()
-    channel.calls, call._arguments.adopted = (track + 1) % TRACKS, True
+    channel.calls = (track + 1) % TRACKS
     earlier = channel.python_runs.get(track)
     if call.nonblocking:
         request = requests.start_in_python(steps, earlier)
@@ -80,8 +80,7 @@ class _Execution:
 
     def run(self) -> Iterator[bool]:
         yield from self.run_lane(self.program.steps, _Lane(self.tag))
-        if self.call.nonblocking:
-            self.call._unpack()
+        self.call._arguments.staging.unpack_result()
 
     def run_lane(self, steps: Sequence[Step], lane: _Lane) -> Iterator[bool]:
         remaining = iter(steps)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import params
 
@@ -22,4 +22,10 @@ def _load() -> tuple[Any, str]:
 
 
 core, why_missing = _load()
-base: Any = core or import_module(f"{__package__}.interpreted")
+
+if TYPE_CHECKING or not core:
+    from . import interpreted as base
+else:
+    base = core
+
+__all__ = ["base", "core", "why_missing"]

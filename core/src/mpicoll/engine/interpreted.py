@@ -15,15 +15,17 @@ class ChannelBase:
 
 
 class TableBase:
-    traced = False
+    fast = traced = False
 
     def __init__(self, chains: list[Any], channel: Any, *sizes_and_fast: int) -> None:
         self.chains, self.channel = chains, channel
 
 
 class CallBase:
-    served_by = algorithm = None
+    served_by: str | None = None
+    algorithm: str | None = None
     _position = 0
+    _result_lent = False
 
     def __init__(
         self, table: Any, comm: Any, slot: int, chain: Any, args: Any, parsed: Any, *facts: Any
@@ -38,10 +40,12 @@ class CallBase:
             return self._unserved()
         caller, self._position = self._position, position
         (self.served_by, function), self.algorithm = self._chain[position], None
+        self._result_lent = False
         try:
-            return function(self)
+            outcome = function(self)
+            return self._take_result_back(outcome) if self._result_lent else outcome
         finally:
-            self._position = caller
+            self._position, self._result_lent = caller, False
 
     def _dispatch(self) -> Any:
         result = self._pass_to(0)

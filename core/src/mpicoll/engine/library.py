@@ -18,7 +18,7 @@ message_limit = INT_MAX  # coll_base_message_limit, once the ranks have compared
 @cache
 def loopback() -> MPI.Intracomm:
     """A private communicator of this process alone."""
-    comm = MPI.Intracomm(MPI.COMM_SELF).Split()
+    comm = MPI.Intracomm(MPI.Comm.Split(MPI.COMM_SELF))
     comm.Set_errhandler(MPI.ERRORS_RETURN)
     return comm
 

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
-from . import library
-from .datatypes import Layout, layout_of
+from .datatypes import Layout, check_committed, layout_of
 from .foreign import dlpack_typecode, is_on_device
 
 _OWN_ORDER = "@<" if sys.byteorder == "little" else "@>"
@@ -45,7 +44,7 @@ def _datatype(given: Any) -> MPI.Datatype:
     if isinstance(given, MPI.Datatype):
         return given
     try:
-        return MPI._typedict[given]  # type: ignore[attr-defined]
+        return MPI._typedict[given]
     except KeyError:
         raise KeyError(f"no MPI datatype stands for {given!r}") from None
 
@@ -126,9 +125,7 @@ def _checked(message: Message) -> Message:
     }.values():
         if not datatype:
             raise MPI.Exception(MPI.ERR_TYPE)
-        datatype.Pack(
-            b"", bytearray(1), 0, library.loopback()
-        )  # the library's own complaint, if it was never committed
+        check_committed(datatype)
     return message
 
 

@@ -131,9 +131,8 @@ class _UserFunction:
             library.end_job("a reduction operator raised an exception")
 
     def _as_it_lies(self, datatype: MPI.Datatype, left: int, right: int, out: int, nbytes: int) -> None:
-        first, result = memory_at(left, nbytes), memory_at(out, nbytes)
-        if out == left:
-            first = MPI.buffer(bytearray(first))
+        # A copy, since `left` may be `out`, or a peer's read-only memory, and the function is free to write.
+        first, result = MPI.buffer(bytearray(memory_at(left, nbytes))), memory_at(out, nbytes)
         if out != right:
             result[:] = memory_at(right, nbytes)
         self._function(first, result, datatype)

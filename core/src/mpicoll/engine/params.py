@@ -29,7 +29,7 @@ message_limit = Param(
 
 
 def value_or_default(param: Param[T]) -> T:
-    """For what runs before the ranks compare settings: a bad one must not stop the exchange that reports it."""
+    """For use before the ranks compare settings: a bad one must not stop the exchange that reports it."""
     try:
         return param.value
     except SettingError:

@@ -9,6 +9,7 @@ from typing import Any
 from mpi4py import MPI
 
 from . import library, progress
+from .packing import Copy
 
 #: The compiled core, once it has passed its self-test.
 compiled: Any = None
@@ -42,9 +43,8 @@ class Request(MPI.Request):
 
 def use_compiled(core: Any) -> None:
     global compiled
-    compiled, probe = core, Request()
-    handle_offset = MPI._addressof(probe) - id(probe)  # type: ignore[attr-defined]
-    core.setup_progress(Request, handle_offset, None if library.allows_threads() else refuse)
+    compiled = core
+    core.setup_progress(Request, None if library.allows_threads() else refuse)
 
 
 def refuse(call: Any) -> None:
@@ -71,34 +71,31 @@ def start_in_python(steps: Iterator[bool], after: progress.Run | None = None) ->
 def join(requests: Iterable[MPI.Request], call: Any = None) -> MPI.Request:
     """One request for several, which it takes over and keeps moving. It needs MPI.THREAD_MULTIPLE.
 
-    Given the non-blocking `call` that they serve, it also keeps that call's buffers alive until they are done.
+    Given the non-blocking `call` that they serve, it keeps that call's buffers alive until they are done.
     """
     parts = tuple(requests)
     if not all(isinstance(part, MPI.Request) for part in parts):
         raise TypeError("join takes MPI.Request objects")
+    return join_and_unpack(parts, call, [])
+
+
+def join_and_unpack(parts: tuple[MPI.Request, ...], keep: Any, unpacks: list[Copy]) -> MPI.Request:
     if not library.allows_threads():
-        raise RuntimeError("join needs a progress thread, and so MPI.THREAD_MULTIPLE")
-    if call and call._parsed and call._parsed.adopted:
-        call = None
-    if compiled:
-        return compiled.join(parts, call) if call else compiled.join(parts)
+        raise RuntimeError("joining requests needs a progress thread, and so MPI.THREAD_MULTIPLE")
 
-    if call:
-        call._arguments.adopted = True
-
-    def steps() -> Iterator[bool]:
+    def steps(keep: Any) -> Iterator[bool]:
         while not MPI.Request.Testall(parts):
             yield False
-        if call:
-            call._unpack()
+        for copy in unpacks:
+            copy.run()
 
-    return start_in_python(steps())
+    return compiled.join(parts, keep, unpacks) if compiled else start_in_python(steps(keep))
 
 
 def wait(request: MPI.Request) -> None:
     """Wait for one of the library's requests, without starving ranks that share our core."""
     if compiled and not isinstance(request, Request):
-        compiled.wait(MPI._addressof(request))  # type: ignore[attr-defined]
+        compiled.wait(MPI._addressof(request))
     while not request.Test():
         progress.pause()
 
@@ -107,6 +104,7 @@ def stop() -> None:
     progress.stop()
     if compiled:
         compiled.stop_progress()
+        compiled.forget_types()
 
 
 os.register_at_fork(after_in_child=progress.forget)

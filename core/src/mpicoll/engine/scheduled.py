@@ -23,7 +23,7 @@ _cached_bytes = 0
 
 
 class Scheduled(base.ScheduledBase):
-    """Asks `choose` once for each root, order and stretch of sizes; later calls go straight to the program."""
+    """Asks `choose` once for each root, order and stretch of sizes; later calls reuse the answer."""
 
     def __init__(self, choose: Callable[[Shape, int], Any], sizes: Iterable[int] = ()) -> None:
         super().__init__(array("q", sorted({size for size in sizes if size < 1 << 63})))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from mpi4py import MPI
@@ -14,7 +14,7 @@ from .packing import Copy, owned_by, packing
 
 
 class Dense(NamedTuple):
-    """`mpicoll_buffer` of mpicoll.h: blocks of `nbytes` end to end, or with sizes and offsets of their own."""
+    """`mpicoll_buffer` of mpicoll.h: blocks of `nbytes` end to end, or each with its size and offset."""
 
     address: int = 0
     blocks: int = 0
@@ -36,7 +36,7 @@ class Dense(NamedTuple):
         return self.address + min(used)[0], self.address + max(end for _, end in used)
 
 
-def memory_at(address: int, nbytes: int) -> MPI.buffer:
+def memory_at(address: int, nbytes: int) -> Any:
     return MPI.buffer.fromaddress(address if nbytes else 0, nbytes)
 
 
@@ -54,7 +54,7 @@ class Staging:
     ) -> None:
         """`keep` says that the caller's datatypes may be freed before the call is done."""
         self._varies = form.displaced or form.name == "reduce_scatter"
-        self.memory: list[np.ndarray] = []
+        self._memory: list[np.ndarray] = []
         self.unpacks: list[Copy] = []
         self.input = self.result = Dense()
         if recv:
@@ -63,12 +63,19 @@ class Staging:
             self.result, copies = (direct, []) if direct else self._room(recv, split, keep)
             self.unpacks = [copy.backwards() for copy in copies]
             if in_place or form.displaced or form.neighborhood or form.name == "exscan":
-                for copy in copies:  # it is read, or parts of it must come back as they were
-                    copy.run()
+                self.pack_result()  # it is read, or parts of it must come back as they were
         if send:
             self.input = self._stage_input(send, form.splits_input)
         if in_place:
             self._spell_out_in_place(form, rank)
+
+    def pack_result(self) -> None:
+        for copy in self.unpacks:
+            copy.backwards().run()
+
+    def unpack_result(self) -> None:
+        for copy in self.unpacks:
+            copy.run()
 
     def _stage_input(self, send: Message, split: bool) -> Dense:
         if direct := self._as_it_lies(send, split):
@@ -105,8 +112,8 @@ class Staging:
         """Packed memory for a message, and the copies that would fill it."""
         sizes = message.sizes
         *offsets, total = 0, *accumulate(sizes)
-        self.memory.append(np.empty(total, np.uint8))
-        base = MPI.buffer(self.memory[-1]).address
+        self._memory.append(np.empty(total, np.uint8))
+        base = MPI.buffer(self._memory[-1]).address
         datatypes = {id(datatype): datatype for datatype in message.datatypes if datatype}
         if keep:
             datatypes = {key: owned_by(self, datatype.Dup()) for key, datatype in datatypes.items()}

@@ -5,17 +5,26 @@ from __future__ import annotations
 import array
 import ctypes
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 from mpi4py import MPI
 
 from . import library, params, requests
-from .datatypes import predefined
+from .datatypes import check_committed, layout_of, predefined
 from .extension import core, why_missing
 from .operators import PREDEFINED, order_for
 
-_FUNCTIONS = ("Isend", "Issend", "Irecv", "Test", "Iprobe", "Grequest_start", "Grequest_complete")
+_FUNCTIONS = (
+    "Isend",
+    "Issend",
+    "Irecv",
+    "Test",
+    "Iprobe",
+    "Grequest_start",
+    "Grequest_complete",
+    "Pack",
+    "Unpack",
+)
 _PLAIN_BUFFERS = (bytes, bytearray, memoryview, array.array)  # they cannot stand for device memory
 
 _why_python: str | None = None
@@ -64,29 +73,48 @@ def _address_of(name: str) -> int:
 
 def _bind() -> bool:
     addresses = tuple(map(_address_of, _FUNCTIONS))
-    private: Any = MPI
     status = MPI.Status()
     status.Set_elements(MPI.BYTE, 0)
     status.Set_cancelled(False)
-    return all(addresses) and core.bind_library(
-        addresses,
-        MPI.BYTE.handle,
-        library.loopback().handle,
-        private._sizeof(MPI.Request),
-        ctypes.string_at(private._addressof(status), private._sizeof(MPI.Status)),
-        MPI.Exception,
+    offsets = {MPI._addressof(thing) - id(thing) for thing in (MPI.BYTE, MPI.REQUEST_NULL)}
+    return (
+        all(addresses)
+        and len(offsets) == 1
+        and core.bind_library(
+            addresses,
+            MPI.BYTE.handle,
+            library.loopback().handle,
+            MPI._sizeof(MPI.Request),
+            offsets.pop(),
+            ctypes.string_at(MPI._addressof(status), MPI._sizeof(MPI.Status)),
+            MPI.Exception,
+        )
     )
 
 
 def _teach_arguments() -> None:
-    by_code: dict[str, MPI.Datatype] = MPI._typedict  # type: ignore[attr-defined]
+    by_code: dict[str, MPI.Datatype] = MPI._typedict
     known = [
         (datatype, layout.dtype, layout.size, layout.element, _codes(datatype, by_code))
         for datatype, layout in predefined().values()
-        if layout.dense and layout.size.bit_count() == 1
+        if layout.dense
     ]
     operators = tuple(op for op, _, _ in PREDEFINED)
-    core.learn_arguments(known, operators, MPI.IN_PLACE, np.ndarray, _PLAIN_BUFFERS, order_for(True))
+    core.learn_types(known, MPI.Datatype, _describe_derived)
+    core.learn_arguments(operators, MPI.IN_PLACE, np.ndarray, _PLAIN_BUFFERS, order_for(True))
+
+
+class _Twin(MPI.Datatype):
+    """Our duplicate of a datatype, freed when the compiled core lets go of it."""
+
+    def __del__(self) -> None:
+        self.free()
+
+
+def _describe_derived(datatype: MPI.Datatype) -> tuple[int, int, bool, MPI.Datatype]:
+    layout = layout_of(datatype)
+    check_committed(datatype)
+    return layout.size, layout.extent, layout.dense, _Twin(datatype.Dup())
 
 
 def _codes(datatype: MPI.Datatype, by_code: dict[str, MPI.Datatype]) -> str:

@@ -57,6 +57,8 @@ def _can_fill(spec: SlotSpec, comm: MPI.Comm, large_counts: bool) -> bool:
             return False  # libraries cross the blocks of a peer that is both neighbours
     if form.name == "reduce" and comm.Is_inter():
         return False  # the ranks beside the root are not told the datatype
+    if form.displaced and comm.Is_inter():
+        return False  # MPICH loses blocks between groups when some are empty
     return (
         large_counts or form.name == "barrier" or not (form.displaced or form.neighborhood or comm.Is_inter())
     )

@@ -1,50 +1,20 @@
-/* Reading the common call: contiguous host buffers, predefined datatypes and operators, one group of ranks.
+/* Reading the common call: host buffers, one group of ranks, and in reductions predefined types and operators.
  * Anything else, and anything wrong, returns false and is read again by engine/arguments.py, which rules. */
 #include "core.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/ndarraytypes.h>
 
-typedef struct {
-    PyObject *datatype, *dtype;
-    Py_ssize_t size;
-    const mpicoll_kernel *kernels;
-} Type;
-
-#define TYPE_PLACES 512
-static Type types[TYPE_PLACES];                         /* hashed by the address of the Datatype object */
-static const Type *by_character[128];                   /* by NumPy's or the buffer protocol's type code */
-static PyObject *operators, *in_place, *plain_buffers;  /* a tuple, MPI.IN_PLACE, and a tuple of classes */
+static PyObject *operators, *in_place, *plain_buffers; /* a tuple, MPI.IN_PLACE, and a tuple of classes */
 static PyTypeObject *array_type;
 static mpicoll_order predefined_order;
 
-static Type *place_of(PyObject *datatype)
-{
-    size_t place = (uintptr_t)datatype / 16 % TYPE_PLACES;
-    while (types[place].datatype && types[place].datatype != datatype)
-        place = (place + 1) % TYPE_PLACES;
-    return &types[place];
-}
-
 PyObject *arguments_learn(PyObject *module, PyObject *args)
 {
-    PyObject *known;
-    if (!PyArg_ParseTuple(args, "O!O!OO!O!i", &PyList_Type, &known, &PyTuple_Type, &operators, &in_place,
-                          &PyType_Type, &array_type, &PyTuple_Type, &plain_buffers, &predefined_order))
+    if (!PyArg_ParseTuple(args, "O!OO!O!i", &PyTuple_Type, &operators, &in_place, &PyType_Type, &array_type,
+                          &PyTuple_Type, &plain_buffers, &predefined_order))
         return NULL;
     Py_INCREF(args); /* kept for ever */
-    for (Py_ssize_t i = 0; i < MIN(PyList_GET_SIZE(known), TYPE_PLACES / 2); i++) {
-        Type type;
-        const char *element, *characters;
-        if (!PyArg_ParseTuple(PyList_GET_ITEM(known, i), "OOnss", &type.datatype, &type.dtype, &type.size,
-                              &element, &characters))
-            return NULL;
-        type.kernels = kernels_for(element);
-        Type *place = place_of(type.datatype);
-        *place = type;
-        for (; *characters; characters++)
-            by_character[*characters & 127] = place;
-    }
     Py_RETURN_NONE;
 }
 
@@ -53,7 +23,7 @@ typedef struct {
     char *address;
     Py_ssize_t length;
     const Type *type;
-    PyObject *counts, *displs; /* NULL if not given */
+    PyObject *counts, *displs, *types; /* NULL if not given */
 } Spec;
 
 static bool is_sequence(PyObject *object) { return PyList_CheckExact(object) || PyTuple_CheckExact(object); }
@@ -65,7 +35,7 @@ static bool read_memory(PyObject *object, bool writable, Py_buffer *held, Spec *
         PyArrayObject *array = (PyArrayObject *)object;
         PyArray_Descr *descr = PyArray_DESCR(array);
         const Type *own = descr->type_num < NPY_OBJECT || descr->type_num == NPY_HALF
-                              ? by_character[descr->type & 127] : NULL;
+                              ? type_by_code(descr->type) : NULL;
         if (!own || !PyArray_ISNBO(descr->byteorder) || !PyArray_ISONESEGMENT(array) ||
             !PyArray_ISALIGNED(array) || (writable && !PyArray_ISWRITEABLE(array)))
             return false;
@@ -84,26 +54,26 @@ static bool read_memory(PyObject *object, bool writable, Py_buffer *held, Spec *
         spec->length = held->len;
         code = held->format[0] && !held->format[1] ? held->format[0] : 0;
     }
-    spec->type = spec->type ?: by_character[code & 127];
+    spec->type = spec->type ?: type_by_code(code);
     return spec->type;
 }
 
-static bool read_spec(PyObject *argument, bool writable, Py_buffer *held, Spec *spec)
+static bool read_spec(Call *call, PyObject *argument, bool writable, Spec *spec)
 {
+    Py_buffer *held = &call->held[writable];
+    bool has_types = call->public.collective == MPICOLL_ALLTOALLW ||
+                     call->public.collective == MPICOLL_NEIGHBOR_ALLTOALLW;
     *spec = (Spec){0};
     if (!is_sequence(argument))
-        return read_memory(argument, writable, held, spec);
+        return !has_types && read_memory(argument, writable, held, spec);
     PyObject **items = PySequence_Fast_ITEMS(argument);
     Py_ssize_t count = PySequence_Fast_GET_SIZE(argument);
     if (count < 2 || count > 4)
         return false;
-    const Type *named = place_of(items[count - 1]);
-    if (named->datatype) {
-        spec->type = named;
+    if (has_types ? is_sequence(spec->types = items[count - 1]) : !!(spec->type = type_of(items[count - 1])))
         count--;
-    } else if (count > 2) {
+    else if (has_types || count > 2 || PyErr_Occurred())
         return false;
-    }
     PyObject **given = items + 1;
     if (count == 2 && PyTuple_CheckExact(items[1])) {
         if (PyTuple_GET_SIZE(items[1]) != 2)
@@ -116,52 +86,75 @@ static bool read_spec(PyObject *argument, bool writable, Py_buffer *held, Spec *
     return read_memory(items[0], writable, held, spec);
 }
 
-/* A count of items as bytes; -1 for anything but a plain number of a sane size. */
-static Py_ssize_t to_bytes(PyObject *number, Py_ssize_t size)
+/* -1 for anything but a plain number that is not negative. */
+static Py_ssize_t read_number(PyObject *number)
 {
-    Py_ssize_t items = PyIndex_Check(number) ? PyNumber_AsSsize_t(number, NULL) : -1;
-    return items < 0 || items >> 56 ? -1 : items * size;
+    Py_ssize_t value = PyIndex_Check(number) ? PyNumber_AsSsize_t(number, NULL) : -1;
+    return MAX(value, -1);
 }
 
-static bool read_numbers(PyObject *numbers, Py_ssize_t count, Py_ssize_t size, Py_ssize_t *bytes)
+static bool read_numbers(PyObject *numbers, Py_ssize_t count, Py_ssize_t *values)
 {
     PyObject *sequence = Py_TYPE(numbers) == array_type ? PyObject_CallMethod(numbers, "tolist", NULL)
                                                         : Py_NewRef(numbers);
     bool good = sequence && is_sequence(sequence) && PySequence_Fast_GET_SIZE(sequence) == count;
     for (Py_ssize_t i = 0; good && i < count; i++)
-        good = (bytes[i] = to_bytes(PySequence_Fast_GET_ITEM(sequence, i), size)) >= 0;
+        good = (values[i] = read_number(PySequence_Fast_GET_ITEM(sequence, i))) >= 0;
     Py_XDECREF(sequence);
     return good;
 }
 
-static bool lay_out_regular(const Spec *spec, Py_ssize_t blocks, mpicoll_buffer *buffer)
+/* How many equal parts of whole items a buffer holds; -1 if something is left over. */
+static Py_ssize_t items_in(const Spec *spec, Py_ssize_t parts)
 {
-    *buffer = (mpicoll_buffer){spec->address, blocks, spec->length};
-    if (spec->displs || !blocks)
+    Py_ssize_t stride = spec->type->extent * parts;
+    return stride > 0 && spec->length % stride == 0 ? spec->length / stride : -1;
+}
+
+static bool lay_out_regular(Call *call, const Spec *spec, Py_ssize_t blocks, mpicoll_buffer *buffer)
+{
+    Py_ssize_t count = spec->counts ? read_number(spec->counts) : items_in(spec, blocks);
+    *buffer = (mpicoll_buffer){spec->address, blocks};
+    if (spec->displs || count < 0 || __builtin_mul_overflow(count, spec->type->size, &buffer->nbytes))
         return false;
-    if (spec->counts)
-        return (buffer->nbytes = to_bytes(spec->counts, spec->type->size)) >= 0;
-    if (blocks > 1)
-        buffer->nbytes /= blocks;
-    return buffer->nbytes * blocks == spec->length && !(buffer->nbytes & (spec->type->size - 1));
+    return spec->type->dense || !buffer->nbytes ||
+           call_needs_packing(call, buffer, -1, spec->address, count * blocks, spec->type);
+}
+
+/* In items, but for the displacements of Alltoallw. */
+static bool read_counts(const Spec *spec, Py_ssize_t blocks, Py_ssize_t *counts, Py_ssize_t *displs)
+{
+    Py_ssize_t items = spec->counts || spec->types ? 0 : items_in(spec, 1);
+    if (items < 0 || (spec->counts && !read_numbers(spec->counts, blocks, counts)))
+        return false;
+    if (spec->types && (PySequence_Fast_GET_SIZE(spec->types) != blocks || !spec->counts != !spec->displs))
+        return false;
+    for (Py_ssize_t block = 0, next = 0; block < blocks; next += counts[block++]) {
+        if (!spec->counts)
+            counts[block] = spec->types ? 1 : items / blocks + (block < items % blocks);
+        displs[block] = spec->types ? 0 : next;
+    }
+    return !spec->displs || read_numbers(spec->displs, blocks, displs);
 }
 
 static bool lay_out_vector(Call *call, const Spec *spec, Py_ssize_t blocks, mpicoll_buffer *buffer)
 {
-    Py_ssize_t *sizes = call_vectors(call, buffer, blocks), size = spec->type->size;
-    if (!sizes)
+    Py_ssize_t *sizes = call_vectors(call, buffer, blocks);
+    if (!sizes || !read_counts(spec, blocks, sizes, sizes + blocks))
         return false;
-    Py_ssize_t *offsets = sizes + blocks, items = spec->length / size;
     buffer->address = spec->address;
     buffer->nbytes = 0;
-    if (spec->counts ? !read_numbers(spec->counts, blocks, size, sizes) : items * size != spec->length)
-        return false;
-    for (Py_ssize_t block = 0, offset = 0; block < blocks; offset += sizes[block++]) {
-        if (!spec->counts)
-            sizes[block] = (items / blocks + (block < items % blocks)) * size;
-        offsets[block] = offset;
+    for (Py_ssize_t block = 0, *offsets = sizes + blocks; block < blocks; block++) {
+        const Type *type = spec->types ? type_of(PySequence_Fast_GET_ITEM(spec->types, block)) : spec->type;
+        Py_ssize_t count = sizes[block];
+        if (!type || __builtin_mul_overflow(count, type->size, &sizes[block]) ||
+            __builtin_mul_overflow(offsets[block], spec->types ? 1 : type->extent, &offsets[block]))
+            return false;
+        if (!type->dense && sizes[block] &&
+            !call_needs_packing(call, buffer, block, spec->address + offsets[block], count, type))
+            return false;
     }
-    return !spec->displs || read_numbers(spec->displs, blocks, size, offsets);
+    return true;
 }
 
 static Py_ssize_t total(const mpicoll_buffer *buffer)
@@ -182,7 +175,7 @@ static mpicoll_buffer own_block(const mpicoll_buffer *buffer, int rank)
 static bool lay_out_shares(Call *call, Spec *vector)
 {
     mpicoll_buffer whole, *input = &call->public.input;
-    if (!lay_out_regular(vector, 1, &whole))
+    if (!vector->type->kernels || !lay_out_regular(call, vector, 1, &whole))
         return false;
     vector->counts = call->args[2];
     return lay_out_vector(call, vector, call->table->size, input) && total(input) == whole.nbytes;
@@ -193,16 +186,16 @@ static bool lay_out(Call *call, const Form *form, Spec *spec, mpicoll_buffer *bu
     const Table *table = call->table;
     bool is_input = buffer == &call->public.input;
     if (!(is_input ? form->splits_input : form->splits_result))
-        return lay_out_regular(spec, 1, buffer);
+        return lay_out_regular(call, spec, 1, buffer);
     if (call->public.collective == MPICOLL_REDUCE_SCATTER)
         return lay_out_shares(call, spec);
     int blocks = !form->neighborhood ? table->size : is_input ? table->outdegree : table->indegree;
-    return form->displaced ? lay_out_vector(call, spec, blocks, buffer) : lay_out_regular(spec, blocks, buffer);
+    return (form->displaced ? lay_out_vector : lay_out_regular)(call, spec, blocks, buffer);
 }
 
 static bool read_operator(Call *call, PyObject *op, const Type *type)
 {
-    for (int index = 0; index < OPERATORS; index++)
+    for (int index = 0; type->kernels && index < OPERATORS; index++)
         if (PyTuple_GET_ITEM(operators, index) == op) {
             call->op = Py_NewRef(op);
             call->datatype = Py_NewRef(type->datatype);
@@ -219,8 +212,8 @@ static bool read_in_place(Call *call, const Form *form, Spec *spec)
     mpicoll_call *c = &call->public;
     bool scatters = form->splits_input && !form->splits_result;
     PyObject *argument = call->args[scatters && form->rooted ? 0 : 1];
-    if (!read_spec(argument, !scatters || form->reduces, &call->held[0], spec) ||
-        !lay_out(call, form, spec, scatters ? &c->input : &c->result))
+    if (!read_spec(call, argument, !scatters || form->reduces, spec) ||
+        !lay_out(call, form, spec, scatters ? &c->input : &c->result) || call->packings.count)
         return false;
     if (scatters)
         c->result = own_block(&c->input, call->table->rank);
@@ -241,14 +234,16 @@ static bool read_buffers(Call *call, const Form *form, Spec *send, Spec *recv)
     PyObject *optional = call->args[from_root];
     if (sends && receives && !form->neighborhood && (optional == in_place || optional == Py_None))
         return read_in_place(call, form, send);
-    if (sends && !(read_spec(call->args[0], false, &call->held[0], send) && lay_out(call, form, send, &c->input)))
+    if (sends && !(read_spec(call, call->args[0], false, send) && lay_out(call, form, send, &c->input)))
         return false;
-    if (receives && !(read_spec(call->args[!is_bcast], true, &call->held[1], recv) &&
+    if (receives && !(read_spec(call, call->args[!is_bcast], true, recv) &&
                       lay_out(call, form, recv, &c->result)))
         return false;
     if (!sends || !receives)
         return true;
-    bool overlap = send->address < recv->address + recv->length && recv->address < send->address + send->length;
+    /* Halos are sent from, and received into, one array; their blocks lie apart by MPI's rules. */
+    bool overlap = !(form->neighborhood && form->displaced) && !send->types &&
+                   send->address < recv->address + recv->length && recv->address < send->address + send->length;
     return !overlap && (!form->reduces || send->type == recv->type) &&
            (form->neighborhood || own_block(&c->input, rank).nbytes == own_block(&c->result, rank).nbytes);
 }
@@ -259,11 +254,9 @@ bool read_arguments(Call *call, const Form *form)
     c->unit = 1;
     if (c->collective == MPICOLL_BARRIER)
         return true;
-    if (c->collective == MPICOLL_ALLTOALLW || c->collective == MPICOLL_NEIGHBOR_ALLTOALLW)
-        return false;
     int last = call->args[3] ? 3 : call->args[2] ? 2 : 1;
     if (form->rooted) {
-        Py_ssize_t root = to_bytes(call->args[last--], 1);
+        Py_ssize_t root = read_number(call->args[last--]);
         if (root < 0 || root >= call->table->size)
             return false;
         c->root = root;

@@ -56,8 +56,15 @@ static PyObject *pass_to(Call *self, Py_ssize_t position)
     self->position = position;
     Py_XSETREF(self->served_by, Py_NewRef(PyTuple_GET_ITEM(entry, 0)));
     Py_CLEAR(self->algorithm);
+    self->unpack_due = self->result_lent = false;
     PyObject *result = PyObject_CallOneArg(PyTuple_GET_ITEM(entry, 1), (PyObject *)self);
     self->position = caller;
+    int error = result && self->unpack_due ? packings_unpack(&self->packings) : 0;
+    if (error)
+        Py_SETREF(result, library_raise(error));
+    if (result && self->result_lent)
+        Py_SETREF(result, PyObject_CallMethod((PyObject *)self, "_take_result_back", "(O)", result));
+    self->unpack_due = self->result_lent = false;
     return result;
 }
 
@@ -93,73 +100,6 @@ void call_reduce(mpicoll_call *call, const void *left, const void *right, void *
         Py_DECREF(result);
         PyGILState_Release(state);
     }
-}
-
-/* Room for the sizes, then the offsets, of a buffer's blocks. */
-Py_ssize_t *call_vectors(Call *self, mpicoll_buffer *buffer, Py_ssize_t blocks)
-{
-    Py_ssize_t **vectors = &self->vectors[buffer == &self->public.result];
-    PyMem_Free(*vectors);
-    *vectors = PyMem_New(Py_ssize_t, 2 * blocks + 1);
-    buffer->blocks = blocks;
-    buffer->sizes = *vectors;
-    buffer->offsets = *vectors ? *vectors + blocks : NULL;
-    return *vectors;
-}
-
-/* From engine.staging.Dense. */
-static bool take_buffer(Call *self, PyObject *dense, mpicoll_buffer *buffer)
-{
-    PyObject *sizes, *offsets;
-    Py_ssize_t address;
-    if (!PyArg_ParseTuple(dense, "nnnOO", &address, &buffer->blocks, &buffer->nbytes, &sizes, &offsets))
-        return false;
-    buffer->address = (char *)address;
-    if (sizes == Py_None)
-        return true;
-    Py_ssize_t *vectors = call_vectors(self, buffer, buffer->blocks);
-    if (!vectors)
-        return PyErr_NoMemory();
-    for (Py_ssize_t block = 0; block < buffer->blocks; block++) {
-        vectors[block] = PyLong_AsSsize_t(PyList_GetItem(sizes, block));
-        vectors[buffer->blocks + block] = PyLong_AsSsize_t(PyList_GetItem(offsets, block));
-    }
-    return !PyErr_Occurred();
-}
-
-static bool take_unpacks(Call *self, PyObject *list)
-{
-    if (!(self->unpacks = PyMem_New(Unpack, PyList_GET_SIZE(list) + 1)))
-        return PyErr_NoMemory();
-    for (; self->unpack_count < PyList_GET_SIZE(list); self->unpack_count++) {
-        Unpack *u = &self->unpacks[self->unpack_count];
-        unsigned long long source, source_type, target, target_type;
-        if (!PyArg_ParseTuple(PyList_GET_ITEM(list, self->unpack_count), "KiKKiK", &source, &u->source_count,
-                              &source_type, &target, &u->target_count, &target_type))
-            return false;
-        *u = (Unpack){(char *)source, (char *)target, u->source_count, u->target_count, source_type, target_type};
-    }
-    return true;
-}
-
-int call_prepare(mpicoll_call *call)
-{
-    Call *self = (Call *)call;
-    if (self->prepared)
-        return 0;
-    PyObject *input, *result, *unpacks, *operator;
-    unsigned long long kernel;
-    PyObject *staged = PyObject_CallMethod((PyObject *)self, "_for_compiled", NULL);
-    self->prepared = staged &&
-                     PyArg_ParseTuple(staged, "OOO!KO", &input, &result, &PyList_Type, &unpacks, &kernel, &operator) &&
-                     take_buffer(self, input, &call->input) && take_buffer(self, result, &call->result) &&
-                     take_unpacks(self, unpacks);
-    if (self->prepared) {
-        call->kernel = (mpicoll_kernel)kernel;
-        self->operator = Py_NewRef(operator);
-    }
-    Py_XDECREF(staged);
-    return self->prepared ? 0 : -1;
 }
 
 /* The argument of a slot. */
@@ -219,8 +159,8 @@ static void call_dealloc(Call *self)
         if (self->vectors[side])
             PyMem_Free(self->vectors[side]);
     }
-    if (self->unpacks)
-        PyMem_Free(self->unpacks);
+    if (self->packings.items)
+        packings_free(&self->packings);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -269,6 +209,7 @@ PyTypeObject CallType = {
         {"_order", T_INT, offsetof(Call, public.order), READONLY},
         {"_chain", T_OBJECT, offsetof(Call, chain), READONLY},
         {"_position", T_PYSSIZET, offsetof(Call, position), READONLY},
+        {"_result_lent", T_BOOL, offsetof(Call, result_lent)},
         {"_parsed", T_OBJECT, offsetof(Call, parsed)},
         {NULL},
     },

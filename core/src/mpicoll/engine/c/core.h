@@ -25,10 +25,12 @@ typedef struct {
     int (*Irecv)(void *, int, Handle, int, int, Handle, Handle *);
     int (*Test)(Handle *, int *, Status *);
     int (*Iprobe)(int, int, Handle, int *, Status *);
+    int (*Pack)(const void *, int, Handle, void *, int, int *, Handle);
+    int (*Unpack)(const void *, int, int *, void *, int, Handle, Handle);
     int (*Grequest_start)(int (*)(void *, Status *), int (*)(void *), int (*)(void *, int), void *, Handle *);
     int (*Grequest_complete)(Handle);
     Handle byte, loopback; /* MPI_BYTE, and a private communicator of this process alone */
-    size_t handle_size, status_size;
+    size_t handle_size, handle_offset, status_size; /* the offset is within an object of mpi4py's */
     Status empty_status;
     Py_ssize_t message_limit;
     bool bound, crowded;
@@ -36,15 +38,21 @@ typedef struct {
 
 extern Library mpi;
 
-/* Typed data moving within this process: from packed bytes into a derived datatype. */
+/* Items of a derived datatype, and the packed bytes that stand for them. */
 typedef struct {
-    char *source, *target;
-    int source_count, target_count;
-    Handle source_type, target_type;
-} Unpack;
+    char *packed, *spread;
+    int packed_count, count;
+    Handle packed_type, type;
+    bool is_result;
+    int block;
+    PyObject *keeper; /* of `type` */
+} Packing;
+
+static inline Handle *handle_in(PyObject *object) { return (Handle *)((char *)object + mpi.handle_offset); }
 
 PyObject *library_bind(PyObject *module, PyObject *args);
-int library_unpack(const Unpack *unpack);
+int library_pack(const Packing *packing);
+int library_unpack(const Packing *packing);
 Handle library_handle(const Handle *stored);
 PyObject *library_raise(int error);
 
@@ -52,6 +60,22 @@ PyObject *library_raise(int error);
 
 #define OPERATORS 12
 const mpicoll_kernel *kernels_for(const char *element); /* one for each of engine.operators.PREDEFINED */
+
+/* types.c */
+
+typedef struct {
+    PyObject *datatype, *dtype;
+    Py_ssize_t size, extent;
+    bool dense;
+    const mpicoll_kernel *kernels; /* NULL for a derived one */
+    Handle handle;
+    PyObject *twin; /* of a derived one: our own duplicate, which the program cannot free under us */
+} Type;
+
+const Type *type_of(PyObject *datatype); /* valid until the next call; NULL if it is none that we know */
+const Type *type_by_code(char code);
+PyObject *types_learn(PyObject *module, PyObject *args);
+PyObject *types_forget(PyObject *module, PyObject *unused);
 
 /* scratch.c */
 
@@ -82,7 +106,13 @@ typedef struct {
 
 extern PyTypeObject ChannelType;
 
-/* call.c */
+/* call.c and staging.c */
+
+typedef struct {
+    Packing *items;
+    Py_ssize_t count;
+    void *scratch;
+} Packings;
 
 typedef struct {
     PyObject_HEAD
@@ -95,7 +125,9 @@ typedef struct {
 typedef struct {
     mpicoll_call public;
     int slot;
-    bool prepared;
+    bool laid_out, prepared; /* by the compiled reader; as plain bytes */
+    bool unpack_due;         /* the module that has the call is writing to our packed result... */
+    bool result_lent;        /* ...or to Python's */
     Table *table;
     PyObject *comm, *chain;
     Py_ssize_t position; /* of the chain's entry that has the call */
@@ -105,8 +137,7 @@ typedef struct {
     PyObject *operator; /* reduces where there is no kernel */
     Py_buffer held[2];
     Py_ssize_t *vectors[2]; /* sizes and offsets of the input and the result */
-    Unpack *unpacks;
-    Py_ssize_t unpack_count;
+    Packings packings;
 } Call;
 
 extern PyTypeObject TableType, CallType;
@@ -117,6 +148,11 @@ int call_prepare(mpicoll_call *call);
 void call_reduce(mpicoll_call *call, const void *left, const void *right, void *out, size_t nbytes);
 void call_name_algorithm(mpicoll_call *call, PyObject *name);
 Py_ssize_t *call_vectors(Call *call, mpicoll_buffer *buffer, Py_ssize_t blocks);
+bool call_needs_packing(Call *call, mpicoll_buffer *buffer, int block, char *address, Py_ssize_t count,
+                        const Type *type);
+bool packings_read(Packings *list, PyObject *copies);
+int packings_unpack(const Packings *list);
+void packings_free(Packings *list);
 Call *only_call(PyObject *const *args, size_t nargsf, PyObject *keywords);
 
 /* arguments.c and method.c */

@@ -18,16 +18,28 @@ static int wait_for(Handle *request)
     return error;
 }
 
-int library_unpack(const Unpack *u)
+int library_pack(const Packing *p)
+{
+    return mpi.Pack(p->spread, p->count, p->type, p->packed, p->packed_count, &(int){0}, mpi.loopback);
+}
+
+static int unpack_by_message(const Packing *p)
 {
     static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
     Handle receive = 0, send = 0;
     pthread_mutex_lock(&one_at_a_time);
-    int error = mpi.Irecv(u->target, u->target_count, u->target_type, 0, UNPACK_TAG, mpi.loopback, &receive);
-    error = error ?: mpi.Isend(u->source, u->source_count, u->source_type, 0, UNPACK_TAG, mpi.loopback, &send);
+    int error = mpi.Irecv(p->spread, p->count, p->type, 0, UNPACK_TAG, mpi.loopback, &receive);
+    error = error ?: mpi.Isend(p->packed, p->packed_count, p->packed_type, 0, UNPACK_TAG, mpi.loopback, &send);
     error = error ?: wait_for(&send) ?: wait_for(&receive);
     pthread_mutex_unlock(&one_at_a_time);
     return error;
+}
+
+int library_unpack(const Packing *p)
+{
+    if (!p->spread || p->packed_type != mpi.byte) /* MPI_BOTTOM, or an item past 2 GiB */
+        return unpack_by_message(p);
+    return mpi.Unpack(p->packed, p->packed_count, &(int){0}, p->spread, p->count, p->type, mpi.loopback);
 }
 
 /* The value of a handle that the library wrote into a word. */
@@ -49,21 +61,23 @@ PyObject *library_raise(int error)
 
 static bool passes_self_test(void)
 {
-    char sent[] = "mpicoll", received[sizeof sent] = "";
-    Unpack message = {sent, received, sizeof sent, sizeof sent, mpi.byte, mpi.byte};
+    char sent[] = "mpicoll", packed[sizeof sent] = "", received[sizeof sent] = "";
+    Packing out = {packed, sent, sizeof sent, sizeof sent, mpi.byte, mpi.byte}, in = out;
+    in.spread = received;
     Status status;
     int found = 1;
-    return !library_unpack(&message) && !memcmp(sent, received, sizeof sent) &&
+    return !library_pack(&out) && !unpack_by_message(&in) && !memcmp(sent, received, sizeof sent) &&
            !mpi.Iprobe(0, UNUSED_TAG, mpi.loopback, &found, &status) && !found;
 }
 
 PyObject *library_bind(PyObject *module, PyObject *args)
 {
-    unsigned long long at[7], byte, loopback;
-    Py_ssize_t handle_size, status_size;
+    unsigned long long at[9], byte, loopback;
+    Py_ssize_t handle_size, handle_offset, status_size;
     const char *status;
-    if (!PyArg_ParseTuple(args, "(KKKKKKK)KKny#O", at, at + 1, at + 2, at + 3, at + 4, at + 5, at + 6, &byte,
-                          &loopback, &handle_size, &status, &status_size, &mpi_exception))
+    if (!PyArg_ParseTuple(args, "(KKKKKKKKK)KKnny#O", at, at + 1, at + 2, at + 3, at + 4, at + 5, at + 6, at + 7,
+                          at + 8, &byte, &loopback, &handle_size, &handle_offset, &status, &status_size,
+                          &mpi_exception))
         return NULL;
     Py_INCREF(mpi_exception);
     if ((size_t)status_size > sizeof(Status) || (size_t)handle_size > sizeof(Handle))
@@ -75,6 +89,9 @@ PyObject *library_bind(PyObject *module, PyObject *args)
     mpi.Iprobe = (void *)at[4];
     mpi.Grequest_start = (void *)at[5];
     mpi.Grequest_complete = (void *)at[6];
+    mpi.Pack = (void *)at[7];
+    mpi.Unpack = (void *)at[8];
+    mpi.handle_offset = handle_offset;
     mpi.byte = byte;
     mpi.loopback = loopback;
     mpi.handle_size = handle_size;

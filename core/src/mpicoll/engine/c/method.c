@@ -66,7 +66,7 @@ static PyObject *method_call(Method *self, PyObject *const *args, size_t nargsf,
         call->public.collective = self->slot % MPICOLL_COLLECTIVES;
         call->public.nonblocking = self->slot >= MPICOLL_COLLECTIVES;
         if (bind(self, call, args + 1, given - 1, keywords) && read_arguments(call, &self->form)) {
-            call->prepared = true;
+            call->laid_out = true;
             call->chain = chain_of(table, self->slot);
             PyObject *result = call->chain ? call_dispatch(call) : NULL;
             Py_DECREF(call);

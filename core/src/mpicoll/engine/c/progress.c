@@ -8,6 +8,7 @@
 #include <signal.h>
 
 #define BURST 50000        /* ns of polling between naps while runs are pending */
+#define WORTH_SPINNING 25000 /* ns; about what it takes to wake a thread */
 #define SHORT_NAP 100000   /* ns */
 #define LONG_NAP 1000000   /* ns; also how long a new run may lie before a cold thread sees it */
 #define STALE 20000000     /* ns without movement, after which the thread naps long, or parks if it has no runs */
@@ -22,7 +23,9 @@ struct Run {
     PyObject_HEAD
     Execution x;            /* if it has a program */
     PyObject *program;
-    Call *call;
+    PyObject *call;
+    const Packings *unpacks; /* the call's, or else... */
+    Packings own_unpacks;
     PyObject *others;       /* a tuple of requests that it waits for, if it has no program */
     Py_ssize_t others_done;
     Handle request;
@@ -45,9 +48,6 @@ static atomic_int pending, attending; /* unfinished runs; threads inside a Run's
 static atomic_bool relied_on;         /* the last run was finished by a thread, so the next may need one too */
 static bool stopping, reap_is_due;
 static PyObject *request_class, *refuse;
-static Py_ssize_t handle_offset;
-
-static Handle *handle_in(PyObject *request) { return (Handle *)((char *)request + handle_offset); }
 
 /* The generalized request's callbacks. */
 
@@ -79,6 +79,7 @@ static int reap(void *unused)
         Py_CLEAR(run->call);
         Py_CLEAR(run->program);
         Py_CLEAR(run->others);
+        packings_free(&run->own_unpacks);
         Py_DECREF(run);
         run = next;
     }
@@ -100,8 +101,7 @@ static void finish(Run *run, bool attended)
         outcome->error = run->x.error;
         execution_close(&run->x);
     }
-    for (Py_ssize_t i = 0; run->call && i < run->call->unpack_count; i++)
-        outcome->error = outcome->error ?: library_unpack(&run->call->unpacks[i]);
+    outcome->error = outcome->error ?: packings_unpack(run->unpacks);
     pthread_mutex_lock(&lock);
     Run **link = &active;
     while (*link != run)
@@ -243,6 +243,17 @@ static void rouse(Thread *thread)
         pthread_cond_signal(&thread->wake);
 }
 
+/* For a program that waits in the library's own Waitall, waking a thread costs more than a small call does. */
+static bool finish_soon(Run *run)
+{
+    int64_t until = relied_on && !mpi.crowded && pending == 1 ? now() + WORTH_SPINNING : 0;
+    Advance result;
+    do
+        result = attend(run);
+    while (result != FINISHED && until && now() < until);
+    return result == FINISHED;
+}
+
 static PyObject *launch(Run *run)
 {
     PyObject *request = PyObject_CallNoArgs(request_class);
@@ -265,7 +276,7 @@ static PyObject *launch(Run *run)
     else
         activate(run); /* the list now owns our reference */
     pthread_mutex_unlock(&lock);
-    if (attend(run) != FINISHED)
+    if (!finish_soon(run))
         rouse(&threads[run->needs_gil]);
     Py_END_ALLOW_THREADS
     if (finished)
@@ -283,22 +294,25 @@ PyObject *run_start(Program *program, Call *call)
         return NULL;
     }
     run->program = Py_NewRef(program);
-    run->call = (Call *)Py_NewRef(call);
+    run->call = Py_NewRef(call);
+    run->unpacks = &call->packings;
     run->needs_gil = call->operator && call->operator != Py_None && !call->public.kernel;
     return launch(run);
 }
 
 PyObject *run_join(PyObject *module, PyObject *args)
 {
-    PyObject *others, *call = NULL;
-    if (!PyArg_ParseTuple(args, "O!|O!", &PyTuple_Type, &others, &CallType, &call) ||
-        (call && call_prepare((mpicoll_call *)call) < 0))
+    PyObject *others, *call, *unpacks;
+    if (!PyArg_ParseTuple(args, "O!OO!", &PyTuple_Type, &others, &call, &PyList_Type, &unpacks))
         return NULL;
     Run *run = (Run *)RunType.tp_alloc(&RunType, 0);
-    if (!run)
+    if (!run || !packings_read(&run->own_unpacks, unpacks)) {
+        Py_XDECREF(run);
         return NULL;
+    }
     run->others = Py_NewRef(others);
-    run->call = (Call *)Py_XNewRef(call);
+    run->call = Py_NewRef(call);
+    run->unpacks = &run->own_unpacks;
     return launch(run);
 }
 
@@ -358,7 +372,7 @@ static void forget_in_child(void)
 
 PyObject *progress_setup(PyObject *module, PyObject *args)
 {
-    if (!PyArg_ParseTuple(args, "OnO", &request_class, &handle_offset, &refuse))
+    if (!PyArg_ParseTuple(args, "OO", &request_class, &refuse))
         return NULL;
     Py_INCREF(args); /* kept for ever */
     pthread_atfork(NULL, NULL, forget_in_child);

@@ -1,4 +1,4 @@
-"""Algorithms of about log p steps. Their trees are rooted at rank 0 where that keeps operands in rank order."""
+"""Algorithms of about log p steps. Reductions climb to rank 0, which keeps their operands in rank order."""
 
 from __future__ import annotations
 
