@@ -23,9 +23,12 @@ LOGARITHMIC = {
 }
 
 
-@pytest.fixture(scope="module")
-def job(mpirun):
-    mca = {"coll": "tuned,basic", "coll_tuned_barrier_algorithm": 1}
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(1, id="compiled"), pytest.param(0, id="python", marks=pytest.mark.slow)],
+)
+def job(mpirun, request):
+    mca = {"coll": "tuned,basic", "coll_base_compiled": request.param, "coll_tuned_barrier_algorithm": 1}
     for collective in set(catalog.COLLECTIVES) - {"alltoallv", "barrier"}:
         mca[f"coll_tuned_{collective}_algorithm_segmentsize"] = "1k"
     return mpirun(9, Path(__file__).with_name("every_algorithm.py"), mca=mca, timeout=400)
@@ -80,3 +83,27 @@ def test_each_fall_back_is_reported(job):
                 f"{collective}: {name} (" in line and need.what in line and LOGARITHMIC[collective] in line
                 for line in job.stderr.splitlines()
             ), (collective, name)
+
+
+def test_the_fixed_decision_is_right_in_every_band(mpirun):
+    program = """
+        from mpi4py import MPI
+        import mpicoll
+        from mpicoll.testing import RandomCall
+        from mpicoll_tuned import catalog, thresholds
+
+        for split in (2, 4):
+            comm = MPI.COMM_WORLD.Split(MPI.COMM_WORLD.rank < split)
+            for collective in catalog.COLLECTIVES if comm.size > 1 else ():
+                for band in thresholds.bands(collective, comm.size, MPI.get_vendor()[0]):
+                    if band.start > 2 << 20:
+                        continue
+                    call = RandomCall(comm, "i" + collective, 0, band.start + 200, everyday=True)
+                    with mpicoll.trace(comm) as calls:
+                        call.start().Wait()
+                    call.check()
+                    assert calls[0].served_by == "tuned", (collective, band, calls)
+                    # The blocks of a random allgatherv may fall short of the band.
+                    assert calls[0].algorithm == band.name or collective == "allgatherv", (band, calls)
+    """
+    mpirun(5, program, timeout=120)

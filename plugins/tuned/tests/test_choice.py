@@ -33,7 +33,7 @@ for argument in sys.argv[1:]:
         assert (recv == {"exscan": comm.size - 1}.get(form.name, comm.size if form.reduces else 1)).all()
     served[argument] = " ".join(filter(None, [calls[-1].served_by, calls[-1].algorithm]))
 if comm.rank == 0:
-    print(json.dumps(served | {"modules": [name for name in sys.modules if name.startswith("mpicoll_tuned")]}))
+    print(json.dumps(served | {"modules": [name for name in sys.modules if "mpicoll_tuned" in name]}))
 """
 
 SWAP = """
@@ -158,7 +158,7 @@ def test_a_broken_rules_file_is_an_error_on_every_rank(mpirun, tmp_path):
         try:
             mpicoll.wrap(MPI.COMM_WORLD)
         except mpicoll.SettingError as error:
-            assert MPI.COMM_WORLD.allreduce("rules:4: allreduce has no algorithm 44" in str(error)) == 2, error
+            assert "rules:4: allreduce has no algorithm 44" in str(error), error
         else:
             raise AssertionError("no error")
     """

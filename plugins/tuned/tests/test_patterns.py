@@ -1,8 +1,10 @@
 """Each algorithm has its own pattern of messages, and honours its options. Needs no MPI."""
 
+from pathlib import Path
+
 import pytest
 
-from mpicoll.schedule import Shape, trees
+from mpicoll.schedule import COMMUTATIVE, TWO_RANKS, Shape, trees
 from mpicoll.schedule.program import Opcode
 from mpicoll.schedule.regions import BLOCK
 from mpicoll_tuned import catalog
@@ -145,3 +147,18 @@ def test_the_double_tree_shares_the_work(size):
             reached += level
             level = [child for rank in level for child in pairs[rank][side].children]
         assert sorted(reached) == list(range(size))
+
+
+def test_the_manual_lists_each_algorithm_as_it_is_declared():
+    manual = (Path(__file__).parents[3] / "docs/tuned.md").read_text(encoding="utf-8")
+    for collective, numbered in ALGORITHMS.items():
+        entries = []
+        for number, each in enumerate(catalog.built_in(collective).values(), 1):
+            marks = "ᶜ" * (COMMUTATIVE in each.needs) + "ˢ" * each.serial
+            notes = [
+                *each.options,
+                *(need.what for need in each.needs if need not in (COMMUTATIVE, TWO_RANKS)),
+            ]
+            entry = f"`{each.name}`{marks}" + f" ({', '.join(notes)})" * bool(notes)
+            entries.append(f"{number} {entry}" if number in numbered else entry)
+        assert f"| {collective} | {', '.join(entries)} |" in manual

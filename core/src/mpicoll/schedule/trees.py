@@ -28,7 +28,8 @@ def knomial(rank: int, size: int, root: int = 0, radix: int = 2) -> Tree:
 
     Each subtree is a run of ranks that starts at its own root, so folding children in order keeps rank order.
     """
-    me, place, children, radix = (rank - root) % size, 1, [], max(radix, 2)
+    me, place, radix = (rank - root) % size, 1, max(radix, 2)
+    children: list[int] = []
     while place < size and me // place % radix == 0:
         children += range(me + place, min(size, me + radix * place), place)
         place *= radix

@@ -76,6 +76,7 @@ class ChosenModule(TunedModule):
             return module
 
         def slot(call: Call) -> Any:
+            assert call.datatype is not None
             return getattr(module_for(call.datatype.size), call.slot)(call)
 
         self.serve(collective, lambda shape, nbytes: slot)

@@ -6,10 +6,9 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from mpicoll import Module, Param, hookimpl, hosts, output
-from mpicoll.schedule import Algorithm
+from mpicoll.schedule import COLLECTIVES, Algorithm
 
 from . import catalog, settings
-from .algorithms import COLLECTIVES
 from .fixed import fixed_module
 
 if TYPE_CHECKING:
@@ -19,8 +18,8 @@ out = output("coll_tuned")
 
 
 def ALGORITHMS() -> list[Algorithm]:
-    """Tuned's own, for `mpicoll verify` and `mpicoll explain`."""
-    return [each for collective in COLLECTIVES for each in catalog.built_in(collective).values()]
+    """All that tuned can run, for `mpicoll verify` and `mpicoll explain`."""
+    return [each for collective in COLLECTIVES for each in catalog.algorithms(collective).values()]
 
 
 @hookimpl

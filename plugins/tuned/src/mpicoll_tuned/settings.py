@@ -107,8 +107,9 @@ PARAMS: list[Param[Any]] = [
     rules_file,
     init_tree_fanout,
     init_chain_fanout,
-    *(param for each in forcing.values() for param in (each.algorithm, *each.options)),
 ]
+for _each in forcing.values():
+    PARAMS += [_each.algorithm, *_each.options]
 
 
 def directions() -> list[Param[str]]:
