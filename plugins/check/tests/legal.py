@@ -1,6 +1,7 @@
 """On 4 ranks: legal calls that look like mismatches. None may raise, and none may hang."""
 
 import threading
+import weakref
 
 import numpy as np
 from mpi4py import MPI
@@ -46,6 +47,21 @@ def starting_waits_for_nobody():
             world.send(None, peer)
     MPI.Request.Waitall(requests) if rank % 2 else [request.wait() for request in requests[::-1]]
     assert total == 4
+
+
+def a_request_keeps_its_buffers():
+    data = np.ones(1)
+    alive = weakref.ref(data)
+    request = world.Iallreduce(MPI.IN_PLACE, data) if rank else None
+    if rank:
+        del data
+        assert alive() is not None
+        world.send(None, 0)
+    else:
+        for peer in (1, 2, 3):
+            world.recv(source=peer)
+        request = world.Iallreduce(MPI.IN_PLACE, data)
+    request.Wait()
 
 
 def no_message_meets_a_wildcard():

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 from mpi4py import MPI
+
 from mpicoll_check import MismatchError
 
 world = MPI.COMM_WORLD

@@ -1,10 +1,13 @@
 from pathlib import Path
 
+import pytest
+
 from mpicoll.testing import assert_conforms
 
 
-def test_legal_differences_pass(mpirun):
-    mpirun(4, Path(__file__).with_name("legal.py"), mca={"coll_check_timeout": 50})
+@pytest.mark.parametrize("mca", [{"coll_base_host_map": "a,a,b,b"}, {"coll_base_compiled": 0}], ids=str)
+def test_legal_differences_pass(mpirun, mca):
+    mpirun(4, Path(__file__).with_name("legal.py"), mca={"coll_check_timeout": 50, **mca})
 
 
 def test_random_calls_of_every_slot_on_every_kind_of_communicator():

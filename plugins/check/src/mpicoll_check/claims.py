@@ -59,7 +59,7 @@ def claim_of(call: Call, pickled: FrameType | None, place: Place) -> Claim:
     method, op, root = call.slot.capitalize(), call.op, call.root
     if pickled:
         method, op, root = pickled.f_code.co_name, pickled.f_locals.get("op"), pickled.f_locals.get("root")
-    terms = () if op is None else (f"op={_name_op(op)}",)
+    terms: tuple[str, ...] = () if op is None else (f"op={_name_op(op)}",)
     if place.inter:  # the groups spell the root differently, but the edges tell whether they mean the same
         spelt = {MPI.ROOT: "ROOT", MPI.PROC_NULL: "PROC_NULL"}
         aside = () if root is None else (f"root={spelt.get(root, root)}",)

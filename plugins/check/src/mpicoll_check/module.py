@@ -78,7 +78,7 @@ class Checker(Module):
         self._in_flight.append(comparison)
         watcher.start()
         started = call.hand_down()
-        request = _with_comparison(type(started))(started)
+        request = _with_comparison(started.__class__)(started)
         request.comparison = comparison
         return request
 

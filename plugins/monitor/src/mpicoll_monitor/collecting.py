@@ -38,7 +38,7 @@ def prepare(comm: MPI.Comm) -> None:
     if MPI.UNDEFINED in ranks or len(_world_ranks) == world.size:
         return
     if comm.size == world.size or not any(comm.allgather(_team is not None)):
-        _team, _world_ranks = MPI.Intracomm(comm).Split(key=world.rank), sorted(ranks)  # type: ignore[arg-type,assignment]
+        _team, _world_ranks = MPI.Intracomm(comm).Split(key=world.rank), sorted(ranks)  # type: ignore[assignment]
 
 
 @cache

@@ -56,7 +56,7 @@ class Monitor(Module):
         tally.nbytes += nbytes
         tally.seconds += seconds
         if call.nonblocking:
-            outcome = _with_timed_wait(type(outcome))(outcome)
+            outcome = _with_timed_wait(outcome.__class__)(outcome)
             outcome.tally = tally
         return outcome
 
@@ -84,7 +84,7 @@ def _pickled_method() -> str | None:
     """The lower-case method on whose behalf mpicoll makes the current call, if there is one."""
     method = None
     frame: FrameType | None = sys._getframe(2)
-    while frame and (module := frame.f_globals.get("__name__", "")).startswith("mpicoll"):
+    while frame and (module := frame.f_globals.get("__name__") or "").startswith(("mpicoll.", "mpicoll_")):
         if module.startswith("mpicoll.comm.objects"):
             method = frame.f_code.co_name
         frame = frame.f_back
@@ -93,6 +93,6 @@ def _pickled_method() -> str | None:
 
 def _made_by_component() -> bool:
     """Whether the communicator being made is a component's own, whose time counts in the call it serves."""
-    modules = [frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe())]
-    maker = next(at for at, module in enumerate(modules) if module.startswith("mpicoll.comm."))
-    return any(module.startswith(("mpicoll.coll.", "mpicoll.engine.")) for module in modules[maker:])
+    modules = " ".join(str(frame.f_globals.get("__name__")) for frame, _ in walk_stack(sys._getframe()))
+    callers = modules.partition(" mpicoll.comm.")[2]
+    return " mpicoll.coll." in callers or " mpicoll.engine." in callers
