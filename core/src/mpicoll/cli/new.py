@@ -31,7 +31,9 @@ def command(
     try:
         folder.mkdir()
     except FileExistsError:
-        raise typer.BadParameter(f"{folder} exists already, and is left as it is", param_hint="NAME") from None
+        raise typer.BadParameter(
+            f"{folder} exists already, and is left as it is", param_hint="NAME"
+        ) from None
     try:
         for path, template in files.items():
             text = Template((_TEMPLATES / f"{template}.tmpl").read_text(encoding="utf-8"))
@@ -49,7 +51,9 @@ def _fault_in(name: str, framework: str) -> str | None:
     if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", name) or len(name) > 40:
         near = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_").removeprefix("mpicoll_")
         hint = f", such as {near}" if near[:1].isalpha() and len(near) <= 40 else ""
-        return f"{name!r} will not do: use a lower-case letter, then up to 39 letters, digits and single _{hint}"
+        return (
+            f"{name!r} will not do: use a lower-case letter, then up to 39 letters, digits and single _{hint}"
+        )
     if name.split("_")[0] == "base":
         return f"settings that start with {framework}_base are the framework's own: choose another name"
     if entry_points(group=f"mpicoll.{framework}", name=name):

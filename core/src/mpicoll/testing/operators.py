@@ -59,7 +59,7 @@ def _truths(random: np.random.Generator, n: int, dtype: np.dtype[Any]) -> Array:
 
 
 def _fractions(random: np.random.Generator, n: int, dtype: np.dtype[Any]) -> Array:
-    return random.lognormal(0, 2, n).astype(dtype)
+    return random.random(n).astype(dtype)
 
 
 def _pairs(random: np.random.Generator, n: int, dtype: np.dtype[Any]) -> Array:

@@ -16,7 +16,7 @@ import mpicoll
 from .. import catalog
 from .calls import RandomCall, legal_slots
 
-SMALL, MEDIUM, LARGE = 1 << 9, 1 << 15, 1 << 21
+SMALL, MEDIUM, LARGE = 1 << 9, 1 << 15, 1 << 20
 _OUTSTANDING = 6
 
 

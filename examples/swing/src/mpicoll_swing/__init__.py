@@ -1,0 +1,43 @@
+"""The Swing allreduce: recursive halving with partners that stay close on a ring or a torus."""
+
+from mpi4py import MPI
+
+from mpicoll import Param, hookimpl
+from mpicoll.coll import Module, SharedModule
+from mpicoll.schedule import COMMUTATIVE, Schedule, algorithm, phases
+
+
+@algorithm("allreduce", needs=COMMUTATIVE)
+def swing(s: Schedule) -> None:
+    """Reduce-scatter with partners 1, 1, 3, 5, 11... away on alternate sides, then back: 2 log p steps."""
+    with phases.power_of_two_ranks(s) as group:
+        if group is None:
+            return
+        steps = range(group.size.bit_length() - 1)
+
+        def peer(rank: int, step: int) -> int:
+            distance: int = (1 - (-2) ** (step + 1)) // 3
+            return (rank - distance if rank % 2 else rank + distance) % group.size
+
+        def reach(rank: int, step: int) -> list[int]:
+            """The ranks that `rank` gets its data to after this step. It answers for their blocks."""
+            ranks = [rank]
+            for later in steps[step + 1 :]:
+                ranks += [peer(each, later) for each in ranks]
+            return sorted(ranks)
+
+        partners = [(step, peer(group.rank, step)) for step in steps]
+        for step, partner in partners:
+            group.send(group.blocks[reach(partner, step)], to=partner)
+            group.recv_reduce(group.blocks[reach(group.rank, step)], source=partner)
+        for step, partner in reversed(partners):
+            group.send(group.blocks[reach(group.rank, step)], to=partner)
+            group.recv(group.blocks[reach(partner, step)], source=partner)
+
+
+priority = Param("coll_swing_priority", 55, "Priority of the swing component")
+
+
+@hookimpl
+def comm_query(comm: MPI.Comm) -> Module | None:
+    return None if comm.Is_inter() else SharedModule(priority.value, swing)
