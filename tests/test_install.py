@@ -87,7 +87,7 @@ def test_from_a_git_url(checkout, new):
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for step in (["init"], ["add", "."], ["commit", "-m", "All"]):
         call(*git, *step, cwd=checkout)
-    new.pip("install", f"mpicoll[mpich] @ git+{checkout.as_uri()}")
+    new.pip("install", f"git+{checkout.as_uri()}", "mpich")
     found = new.run_job()
     assert (set(found["plugins"]), found["served_by"]) == (PLUGINS, "sm")
 
