@@ -14,8 +14,8 @@ enum {
     CELLS = 64,
     SLOTS = 8,
     SLOT_BYTES = 64 << 10,
-    SCRATCH_BYTES = 256 << 10,
-    DETOUR_BYTES = 256 << 10,
+    PIECE_BYTES = SLOT_BYTES / 2, /* small enough that a reader starts on one while the next is written */
+    SCRATCH_BYTES = 128 << 10,
     MAX_RANKS = 1024, /* a post has room for a line for each */
 };
 
@@ -47,10 +47,16 @@ enum { INDEX_BITS = 16, NO_TICKET = -1 };
 
 static inline int ticket_index(int64_t ticket) { return ticket & ((1 << INDEX_BITS) - 1); }
 
+typedef struct {
+    _Alignas(4096) char partial[SCRATCH_BYTES]; /* of a fold */
+    char operand[SCRATCH_BYTES];
+    char detour[SCRATCH_BYTES + 4096];
+} sm_scratch;
+
 /* What the owner of a lane keeps to itself. */
 typedef struct {
     bool taken;
-    char *scratch;              /* twice SCRATCH_BYTES */
+    sm_scratch *scratch;
     uint64_t cell_steps[CELLS]; /* the last step that used each cell */
     PyObject *readers;          /* the segments of its last communicator, which may be reading it still... */
     int64_t *tickets;           /* ...and their tickets */

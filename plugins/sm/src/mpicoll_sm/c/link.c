@@ -6,7 +6,6 @@
 enum { RETRY_CALLS = 64 }; /* how many calls are handed down before the ranks look for lanes again */
 
 const mpicoll_api *api;
-long T[16] = {32768, 65536, 131072, 0, 65536, 4096, 0, 1L << 40};
 
 static PyObject *path_names[PATHS];
 
@@ -248,7 +247,6 @@ PyMODINIT_FUNC PyInit__sm(void)
 
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddType(module, &sm_segment_type) < 0 || PyModule_AddType(module, &link_type) < 0 ||
-                   PyModule_AddObject(module, "T", PyMemoryView_FromMemory((char *)T, sizeof T, PyBUF_WRITE)) < 0 ||
                    PyModule_AddIntMacro(module, MAX_RANKS) < 0))
         Py_CLEAR(module);
     return module;

@@ -5,6 +5,12 @@
  * copies the front of a lent block, and the sender the rest, to a landing that the receiver posts. */
 #include "collectives.h"
 
+enum {
+    LEND_BYTES = 128 << 10,       /* below this, the system call costs more than a second copy */
+    LEND_NEARBY_BYTES = 4 << 20,  /* see lend_to_all_from */
+    PAST_CACHE_BYTES = 8 << 20,   /* a result that would not stay in the caches anyway */
+};
+
 typedef struct {
     uint64_t nbytes : 63, lent : 1; /* of the whole block */
     union {
@@ -32,7 +38,18 @@ typedef struct {
     size_t lend_from, piece, sent;
 } sm_move;
 
-static inline sm_move plan(const sm_port *port)
+/* When all ranks send, none is idle, and two copies through a shared cache beat the kernel's one until the blocks
+ * outgrow it. The trial knows whether there is such a cache. It sees no lent block, so it is begun again at times. */
+static inline size_t lend_to_all_from(sm_port *port, size_t longest)
+{
+    if (longest < LEND_BYTES)
+        return LEND_BYTES;
+    if (port->trial.past_cache && ++port->loans % 32 == 0)
+        port->trial = (sm_trial){0};
+    return port->trial.past_cache ? LEND_BYTES : Py_MAX(LEND_BYTES, LEND_NEARBY_BYTES / (port->size - 1));
+}
+
+static inline sm_move plan(sm_port *port, size_t longest)
 {
     int root = port->call->root;
     bool is_root = root == port->rank;
@@ -40,19 +57,20 @@ static inline sm_move plan(const sm_port *port)
     sm_range all = {1, port->size - 1}, none = {1, 0};
     sm_range outwards = is_root ? all : none, inwards = is_root ? none : (sm_range){distance, distance};
     switch (port->call->collective) {
-    case MPICOLL_BCAST:
-        return (sm_move){outwards, inwards, .lend_from = T[4]};
+    case MPICOLL_BCAST: /* one copy to the slots feeds any number of readers */
+        return (sm_move){outwards, inwards, .lend_from = port->size == 2 ? LEND_BYTES : SIZE_MAX};
     case MPICOLL_SCATTER:
     case MPICOLL_SCATTERV:
-        return (sm_move){outwards, inwards, .personal = true, .lend_from = T[4]};
+        return (sm_move){outwards, inwards, .personal = true, .lend_from = LEND_BYTES};
     case MPICOLL_GATHER:
     case MPICOLL_GATHERV:
-        return (sm_move){inwards, outwards, .collects = true, .lend_from = T[4]};
+        return (sm_move){inwards, outwards, .collects = true, .lend_from = LEND_BYTES};
     case MPICOLL_ALLGATHER:
     case MPICOLL_ALLGATHERV:
-        return (sm_move){all, all, .collects = true, .lend_from = T[4]};
-    default:
-        return (sm_move){all, all, .personal = true, .collects = true, .lend_from = T[4]};
+        return (sm_move){all, all, .collects = true, .lend_from = lend_to_all_from(port, longest)};
+    default: /* in place, a block is overwritten while it is still being sent */
+        return (sm_move){all, all, .personal = true, .collects = true,
+                         .lend_from = port->call->in_place ? SIZE_MAX : lend_to_all_from(port, longest)};
     }
 }
 
@@ -66,14 +84,14 @@ static size_t senders_part(const sm_port *port, size_t nbytes)
         return nbytes / port->size;
     case MPICOLL_GATHER:
     case MPICOLL_GATHERV:
-        return nbytes - nbytes / 16 * T[6];
+        return nbytes - nbytes / 2 / port->size;
+    case MPICOLL_SCATTER:
+    case MPICOLL_SCATTERV:
+        return nbytes / 2 / port->size;
     default:
         return 0;
     }
 }
-
-/* The index of `rank` among the ranks other than `owner`. */
-static inline int among_others(int rank, int owner) { return rank - (rank > owner); }
 
 static inline bool lends(const sm_move *move, size_t nbytes) { return nbytes >= move->lend_from; }
 
@@ -103,7 +121,7 @@ static inline bool post_parcels(sm_port *port, sm_move *move)
         } else if (nbytes > move->sent) {
             parcel.length = Py_MIN(move->piece, nbytes - move->sent);
             char *room = claim(port, parcel.length);
-            fill(room, data + move->sent, parcel.length);
+            fill(port, room, data + move->sent, parcel.length);
             parcel.offset = room - (char *)port->lane;
             more |= nbytes > move->sent + move->piece;
         }
@@ -225,14 +243,14 @@ static inline void copy_own(const sm_move *move, sm_own *own, size_t limit)
 sm_path serve_movement(sm_port *port)
 {
     const mpicoll_call *call = port->call;
-    sm_move move = plan(port);
     size_t arriving = longest_block(&call->result), longest = Py_MAX(arriving, longest_block(&call->input));
-    if (!port->single_copy || (call->in_place && move.personal && move.collects))
+    sm_move move = plan(port, longest);
+    if (!port->single_copy)
         move.lend_from = SIZE_MAX;
-    move.piece = T[0];
+    move.piece = PIECE_BYTES;
     if (move.personal && port->size > 2)
-        move.piece = Py_MIN(T[0], SLOT_BYTES / (port->size - 1) / LINE * LINE);
-    move.past_cache = arriving * call->result.blocks >= (size_t)T[7];
+        move.piece = Py_MIN(PIECE_BYTES, SLOT_BYTES / (port->size - 1) / LINE * LINE);
+    move.past_cache = arriving * call->result.blocks >= PAST_CACHE_BYTES;
     expect_work(port, longest * port->size);
 
     sm_own own = own_block(port, &move);

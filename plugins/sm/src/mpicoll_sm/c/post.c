@@ -31,18 +31,16 @@ void advance_horizon(sm_port *port, uint64_t step)
 /* Scratch from which, and to which, the kernel copies `remote` at full speed. */
 static char *detour_for(sm_port *port, uint64_t remote)
 {
-    return port->lease->scratch + 2 * SCRATCH_BYTES + (remote + 2048) % 4096;
+    return port->lease->scratch->detour + (remote + 2048) % 4096;
 }
 
 void pull(sm_port *port, int peer, uint64_t remote, char *local, size_t nbytes)
 {
     char *detour = string_copy_stalls((uintptr_t)local, remote) ? detour_for(port, remote) : NULL;
-    if (T[11] && nbytes >= T[11]) detour = detour_for(port, remote);
     for (size_t at = 0, piece; at < nbytes; at += piece) {
-        piece = detour ? Py_MIN(nbytes - at, DETOUR_BYTES) : nbytes;
+        piece = detour ? Py_MIN(nbytes - at, SCRATCH_BYTES) : nbytes;
         if (read_process(port->peers[peer].pid, remote + at, detour ? detour : local, piece) < 0)
             fail(port, FAULT_COPY, peer);
-        if (detour && T[11] && nbytes >= T[11]) copy_past_cache(local + at, detour, piece); else
         if (detour)
             copy_bytes(local + at, detour, piece);
     }
@@ -52,7 +50,7 @@ void push(sm_port *port, int peer, uint64_t remote, const char *local, size_t nb
 {
     char *detour = string_copy_stalls(remote, (uintptr_t)local) ? detour_for(port, remote) : NULL;
     for (size_t at = 0, piece; at < nbytes; at += piece) {
-        piece = detour ? Py_MIN(nbytes - at, DETOUR_BYTES) : nbytes;
+        piece = detour ? Py_MIN(nbytes - at, SCRATCH_BYTES) : nbytes;
         if (detour)
             copy_bytes(detour, local + at, piece);
         if (write_process(port->peers[peer].pid, remote + at, detour ? detour : local, piece) < 0)

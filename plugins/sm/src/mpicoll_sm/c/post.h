@@ -39,6 +39,9 @@ typedef struct {
     uint64_t horizon;           /* every rank has done this step */
     uint64_t slot_steps[SLOTS]; /* the last step that used each slot */
     size_t slot, slot_used, cell_used;
+    sm_trial trial;
+    unsigned loans; /* calls since the trial last had a chance to change its mind */
+    int last_heard;
 
     mpicoll_call *call;
     uint32_t mark;
@@ -49,7 +52,6 @@ typedef struct {
 } sm_port;
 
 extern const mpicoll_api *api;
-extern long T[16];
 
 _Noreturn void fail(sm_port *port, sm_fault fault, int culprit);
 uint64_t await_done(sm_port *port, int peer, uint64_t step);
@@ -65,6 +67,9 @@ static inline int rank_after(const sm_port *port, int distance)
     int peer = port->rank + distance;
     return peer < port->size ? peer : peer - port->size;
 }
+
+/* The index of `rank` among the ranks other than `owner`. */
+static inline int among_others(int rank, int owner) { return rank - (rank > owner); }
 
 static inline void pause_or_fail(sm_port *port)
 {
@@ -118,14 +123,19 @@ static inline void publish(sm_port *port, const void *post)
     port->cell_used = 0;
 }
 
-static inline void fill(char *to, const char *from, size_t nbytes)
+/* Copies into claimed memory. */
+static inline void fill(sm_port *port, char *to, const char *from, size_t nbytes)
 {
-    if (T[8] && nbytes >= T[8]) copy_past_cache(to, from, nbytes); else copy_bytes(to, from, nbytes);
+    if (nbytes >= 4096)
+        copy_for_reader(&port->trial, to, from, nbytes);
+    else
+        copy_bytes(to, from, nbytes);
 }
+
 static inline void post_copy(sm_port *port, const void *data, size_t nbytes)
 {
     char *post = claim(port, nbytes);
-    fill(post, data, nbytes);
+    fill(port, post, data, nbytes);
     publish(port, post);
 }
 
@@ -136,6 +146,7 @@ static inline const void *await_post(sm_port *port, int peer)
     while (atomic_load_explicit(&cell->step, memory_order_acquire) != port->step)
         pause_or_fail(port);
     port->waiter.polls = 0;
+    port->last_heard = peer;
     if (cell->mark != port->mark)
         fail(port, FAULT_MISMATCH, peer);
     return (const char *)lane + cell->offset;
@@ -148,12 +159,14 @@ static inline void next_step(sm_port *port)
 
 static inline void next_call(sm_port *port)
 {
-    bool posted = port->lease->cell_steps[port->first_step % CELLS] == port->first_step;
+    uint64_t last = port->first_step;
     port->step = port->first_step += LEAP;
-    if (T[10] & 1 && posted) __asm__("prefetchw %0" :: "m"(port->lane->cells[port->step % CELLS]));
-    if (T[10] & 2 && posted) __asm__("prefetchw %0" :: "m"(port->lane->cells[(port->step + LEAP) % CELLS]));
-    if (T[10] & 4 && !posted) __builtin_prefetch(&port->peers[rank_after(port, 1)].lane->cells[(port->step) % CELLS]);
     atomic_store_explicit(&port->lane->done, port->step - 1, memory_order_release);
+    /* Calls repeat, so fetch the likely cell of the next one while the program is busy. */
+    if (port->lease->cell_steps[last % CELLS] == last)
+        prefetch_to_write(&port->lane->cells[port->step % CELLS]);
+    else
+        __builtin_prefetch(&port->peers[port->last_heard].lane->cells[port->step % CELLS]);
 }
 
 #endif

@@ -4,6 +4,16 @@
 
 enum { EVERYONE = -1, NOBODY = -2 }; /* who gets a result, besides a root */
 
+/* The sizes up to which the fewest hops beat the least work. */
+enum { FLAT_BYTES = 4096, TREE_BYTES_A_RANK = 256, FLAT_SCAN_BYTES = 1024 };
+
+/* Every rank is busy anyway, so two copies within the caches beat the kernel's one, until the shares outgrow
+ * the caches or many ranks leave each too small a part of a post. */
+static inline bool suits_single_copy(const sm_port *port, size_t share)
+{
+    return port->single_copy && share >= 64 << 10 && share * (port->size - 1) >= 8 << 20;
+}
+
 /* A fold in progress. Only the last operand writes to `out`, so that may be any of the operands. */
 typedef struct {
     int missing;
@@ -14,7 +24,7 @@ typedef struct {
 
 static inline void fold_in(sm_port *port, sm_fold *fold, const char *operand)
 {
-    char *to = --fold->missing ? port->lease->scratch : fold->out;
+    char *to = --fold->missing ? port->lease->scratch->partial : fold->out;
     if (fold->so_far) {
         if (port->call->kernel)
             port->call->kernel(fold->so_far, operand, to, fold->nbytes);
@@ -42,10 +52,9 @@ static size_t whole_items(size_t limit, size_t unit)
     return Py_MAX(limit / grain * grain, unit);
 }
 
-/* Pieces are small enough that a reader starts on one while the next is written. */
 static inline size_t piece_of(const mpicoll_call *call)
 {
-    return call->nbytes <= T[0] ? (size_t)call->nbytes : whole_items(T[0], call->unit);
+    return call->nbytes <= PIECE_BYTES ? (size_t)call->nbytes : whole_items(PIECE_BYTES, call->unit);
 }
 
 /* Every rank that wants the result folds all the operands: one hop. */
@@ -136,7 +145,7 @@ static inline sm_span share_of(const sm_port *port, sm_shares shares, int rank, 
 }
 
 /* Where a rank's piece is in `sender`'s post, which has none for the sender. */
-static inline size_t place_in_post(int rank, int sender, size_t piece) { return (rank - (rank > sender)) * piece; }
+static inline size_t place_in_post(int rank, int sender, size_t piece) { return among_others(rank, sender) * piece; }
 
 static void post_pieces(sm_port *port, sm_shares shares, size_t at, size_t piece)
 {
@@ -144,7 +153,7 @@ static void post_pieces(sm_port *port, sm_shares shares, size_t at, size_t piece
     for (int distance = 1; distance < port->size; distance++) {
         int peer = rank_after(port, distance);
         sm_span span = share_of(port, shares, peer, at, piece);
-        fill(post + place_in_post(peer, port->rank, piece), port->call->input.address + span.start, span.nbytes);
+        fill(port, post + place_in_post(peer, port->rank, piece), port->call->input.address + span.start, span.nbytes);
     }
     publish(port, post);
 }
@@ -159,12 +168,12 @@ static void fold_pieces(sm_port *port, sm_span own, size_t piece, char *out)
 }
 
 /* Each rank folds its share, piece by piece: into `out` if nobody else gets it, and else for the result. */
-static sm_path reduce_shares(sm_port *port, sm_shares shares, int root, char *out)
+static sm_path reduce_in_slots(sm_port *port, sm_shares shares, int root, char *out)
 {
     const mpicoll_call *call = port->call;
     size_t piece = shares.longest;
-    if (piece * (port->size - 1) > (size_t)T[1])
-        piece = whole_items(T[1] / (port->size - 1), call->unit);
+    if (piece * (port->size - 1) > SLOT_BYTES)
+        piece = whole_items(SLOT_BYTES / (port->size - 1), call->unit);
     for (size_t at = 0; at < shares.longest; at += piece, next_step(port)) {
         sm_span own = share_of(port, shares, port->rank, at, piece);
         post_pieces(port, shares, at, piece);
@@ -201,16 +210,16 @@ static void exchange_addresses(sm_port *port)
     }
 }
 
-/* As reduce_shares, straight from and to the others' buffers. A rank touches only its share of any buffer. */
+/* As reduce_in_slots, straight from and to the others' buffers. A rank touches only its share of any buffer. */
 static sm_path reduce_single_copy(sm_port *port, sm_shares shares, int root, char *out)
 {
     const mpicoll_call *call = port->call;
-    char *scratch = port->lease->scratch;
-    size_t piece = whole_items(T[2], call->unit);
+    sm_scratch *scratch = port->lease->scratch;
+    size_t piece = whole_items(SCRATCH_BYTES, call->unit);
     exchange_addresses(port);
     sm_span own;
     for (size_t at = 0; (own = share_of(port, shares, port->rank, at, piece)).nbytes; at += piece) {
-        sm_fold fold = {port->size, scratch, own.nbytes, NULL};
+        sm_fold fold = {port->size, scratch->partial, own.nbytes, NULL};
         if (root == NOBODY)
             fold.out = out + at;
         else if (root == port->rank || root == EVERYONE)
@@ -218,8 +227,7 @@ static sm_path reduce_single_copy(sm_port *port, sm_shares shares, int root, cha
         for (int peer = 0; peer < port->size; peer++) {
             char *operand = call->input.address + own.start;
             if (peer != port->rank) {
-                operand = fold.so_far == scratch ? scratch + SCRATCH_BYTES : scratch;
-                if (T[3] && port->size == 2 && !call->in_place) operand = fold.out;
+                operand = peer ? scratch->operand : scratch->partial;
                 pull(port, peer, port->peers[peer].input + own.start, operand, own.nbytes);
             }
             fold_in(port, &fold, operand);
@@ -235,22 +243,25 @@ static sm_path reduce_single_copy(sm_port *port, sm_shares shares, int root, cha
     return PATH_SINGLE_COPY;
 }
 
+static sm_path reduce_by_shares(sm_port *port, sm_shares shares, int root, char *out)
+{
+    return (suits_single_copy(port, shares.longest) ? reduce_single_copy : reduce_in_slots)(port, shares, root, out);
+}
+
 sm_path serve_reduce(sm_port *port)
 {
     const mpicoll_call *call = port->call;
     int root = call->collective == MPICOLL_ALLREDUCE ? EVERYONE : call->root;
     size_t total = call->nbytes, size = port->size;
     expect_work(port, total);
-    if (port->single_copy && total >= size * T[4]) {
-    } else if (port->size <= port->degree) {
-        if (size == 2 || total <= (size_t)T[5])
-            return reduce_flat(port, root);
-    } else if (total <= 256 * size && call->order != MPICOLL_SERIAL_ORDER) {
-        return reduce_tree(port, root);
+    if (port->size > port->degree) {
+        if (total <= TREE_BYTES_A_RANK * size && call->order != MPICOLL_SERIAL_ORDER)
+            return reduce_tree(port, root);
+    } else if (total <= FLAT_BYTES || (size == 2 && (root != EVERYONE || !suits_single_copy(port, total / 2)))) {
+        return reduce_flat(port, root); /* on two ranks, shares would move no less */
     }
     size_t each = round_up((total + size - 1) / size, LINE % call->unit ? call->unit : LINE);
-    sm_shares shares = {each, each};
-    return (port->single_copy && total >= size * T[4] ? reduce_single_copy : reduce_shares)(port, shares, root, NULL);
+    return reduce_by_shares(port, (sm_shares){each, each}, root, NULL);
 }
 
 sm_path serve_reduce_scatter(sm_port *port)
@@ -267,8 +278,7 @@ sm_path serve_reduce_scatter(sm_port *port)
     char *out = aside ? api->take_scratch(own) : call->result.address;
     if (aside && !out)
         fail(port, FAULT_NO_MEMORY, port->rank);
-    bool direct = port->single_copy && shares.longest >= (size_t)T[4];
-    sm_path path = (direct ? reduce_single_copy : reduce_shares)(port, shares, NOBODY, out);
+    sm_path path = reduce_by_shares(port, shares, NOBODY, out);
     if (aside) {
         copy_bytes(call->result.address, out, own);
         api->give_scratch(out);
@@ -295,7 +305,7 @@ sm_path serve_scan(sm_port *port)
 {
     const mpicoll_call *call = port->call;
     size_t total = call->nbytes, piece = piece_of(call);
-    if (total && total <= 1024) {
+    if (total && total <= FLAT_SCAN_BYTES) {
         if (port->rank < port->size - 1)
             post_copy(port, call->input.address, total);
         fold_posts(port, port->rank + (call->collective == MPICOLL_SCAN), call->input.address, call->result.address,

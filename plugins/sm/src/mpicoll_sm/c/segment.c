@@ -23,7 +23,7 @@ static int grow(sm_segment *own)
 {
     if (own->grown == own->capacity || reserve(own->fd, file_bytes(own->grown), file_bytes(own->grown + 1)) < 0)
         return -1;
-    if (!(own->leases[own->grown].scratch = aligned_alloc(4096, 2 * SCRATCH_BYTES + DETOUR_BYTES + 4096)))
+    if (!(own->leases[own->grown].scratch = aligned_alloc(4096, sizeof(sm_scratch))))
         return -1;
     own->grown++;
     return 0;
