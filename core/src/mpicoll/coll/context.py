@@ -53,7 +53,6 @@ class Context:
 
     def table_for(self, stack: Stack) -> Table:
         table = Table(self, stack)
-        table.fast = not self.group.remote_size and not self.unsettled
         self._tables.append(table)
         return table
 
@@ -66,9 +65,10 @@ class Context:
 
     def attach(self) -> None:
         """The communicator is ready: let calls take the fast path, and other wrappers find us."""
-        self.unsettled = None
-        for table in self._tables:
-            table.fast = not self.group.remote_size
+        if self.unsettled:
+            self.unsettled = None
+            for table in self._tables:
+                table.fast = not self.group.remote_size
         self.comm.Set_attr(_key(), self)
 
     def disable_modules(self) -> None:
@@ -86,15 +86,13 @@ class Context:
             return
         del live[self]
         self.disable_modules()
-        self.closed = True
+        channel = self.channel
         for table in self._tables:
             table.fast = False
-        self._tables.clear()
-        self.unsettled = None
-        for cycle in ("table", "plain"):
-            vars(self).pop(cycle, None)
+        vars(self).clear()  # tables and views point back here
+        self.closed = True
         if not finished:
-            self.channel.release()
+            channel.release()
 
 
 def group_of(comm: MPI.Comm) -> Shape:

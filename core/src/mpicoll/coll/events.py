@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..engine import requests
 from .context import live
 
 _STATES = ("checkpoint", "continue", "restart")
@@ -19,10 +20,10 @@ def ft_event(state: str) -> None:
     for context in contexts:
         if context.unsettled:
             context.unsettled(False)
-        context.channel.drain()
+    requests.wait_for_all()
     # A module may use those below it, so it lets go before them and comes back after them.
     order = -1 if state == "checkpoint" else 1
     for context in contexts:
-        for layer, _ in context.enabled[::order]:
+        for layer, _ in () if context.closed else context.enabled[::order]:
             if layer.module.ft_event:
                 layer.module.ft_event(state)

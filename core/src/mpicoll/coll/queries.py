@@ -15,7 +15,7 @@ from .table import Served
 def providers(comm: MPI.Comm) -> dict[str, str]:
     """For each slot, the component that gets its calls first. That one may hand some of them down."""
     context = context_of(comm)
-    slots = legal_slots(context.group, isinstance(context.comm, MPI.Topocomm))
+    slots = legal_slots(bool(context.group.remote_size), isinstance(context.comm, MPI.Topocomm))
     return {slot.name: chain[0][0] for slot in slots if (chain := context.table.chain(slot.number))}
 
 
@@ -34,7 +34,7 @@ def trace(comm: MPI.Comm) -> Iterator[list[Served]]:
     """Gives a list that grows by (slot, served_by, algorithm) with each call on the communicator."""
     table = context_of(comm).table
     calls: list[Served] = []
-    table.traces.append(calls)
+    table.traces = [*table.traces, calls]
     table.traced = True
     try:
         yield calls

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from ..engine.slots import BY_NUMBER, SlotSpec
 from ..mca import ComponentError, Framework, Param
-from ..schedule import Shape
-from .module import Module, SharedModule
+from .module import Module
 from .stack import Stack
 
 if TYPE_CHECKING:
@@ -26,12 +25,13 @@ crossover = Param(
 framework = Framework("coll")
 
 
-def legal_slots(group: Shape, has_topology: bool) -> list[SlotSpec]:
+@cache
+def legal_slots(inter: bool, has_topology: bool) -> list[SlotSpec]:
     return [
         slot
         for slot in BY_NUMBER
         if (has_topology or not slot.form.neighborhood)
-        and not (group.remote_size and slot.form.name in ("scan", "exscan"))
+        and not (inter and slot.form.name in ("scan", "exscan"))
     ]
 
 
@@ -55,29 +55,31 @@ def select(context: Context, allgather: Callable[[Any], list[Any]]) -> None:
     _complete(context, stack)
 
 
-def can_duplicate(parent: Context) -> bool:
-    return all(layer.module.duplicate for layer, _ in parent.enabled)
-
-
 def duplicate(parent: Context, context: Context) -> None:
     """Local: give a Dup its parent's ranking, less the modules that cannot follow without communicating."""
     stack = None
-    for layer, _ in parent.enabled:
-        module = layer.module
-        if not module.duplicate:
-            continue
-        shared = isinstance(module, SharedModule) and not module.disable
-        below = None if shared else context.view(stack)
-        twin = module if shared else module.duplicate(below)
-        stack = layer if twin is module and stack is layer.below else Stack(layer.name, twin, stack)
-        context.enabled.append((stack, below))
+    for entry in parent.enabled:
+        layer = entry[0]
+        if not layer.is_shared:
+            if layer.module.duplicate:
+                below = context.view(stack)
+                stack = Stack(layer.name, layer.module.duplicate(below), stack)
+                context.enabled.append((stack, below))
+        elif stack is layer.below:
+            stack = layer
+            context.enabled.append(entry)
+        else:
+            stack = Stack(layer.name, layer.module, stack)
+            context.enabled.append((stack, None))
     context.table = context.table_for(stack or context.plain_stack)
 
 
 def _complete(context: Context, stack: Stack | None) -> None:
     modules = [layer.module for layer, _ in context.enabled]
-    for slot in legal_slots(context.group, False):
-        if not any(getattr(module, slot.name) for module in modules):
+    for slot in legal_slots(bool(context.group.remote_size), False):
+        if not (modules and getattr(modules[0], slot.name)) and not any(
+            getattr(m, slot.name) for m in modules
+        ):
             names = ", ".join(layer.name for layer in stack or ()) or "none"
             raise ComponentError(
                 f"no component provides {slot.name} on a communicator of {context.group.size} "

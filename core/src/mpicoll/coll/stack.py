@@ -7,7 +7,7 @@ from typing import Any
 
 from ..engine import Call, Scheduled, params
 from ..engine.slots import BY_NUMBER, SlotSpec
-from .module import Module, Slot
+from .module import Module, SharedModule, Slot
 
 Chain = tuple[tuple[str, Slot], ...]
 
@@ -17,6 +17,8 @@ class Stack:
 
     def __init__(self, name: str, module: Module, below: Stack | None) -> None:
         self.name, self.module, self.below = name, module, below
+        self.is_shared = isinstance(module, SharedModule) and not module.disable
+        self.can_duplicate: bool = bool(module.duplicate) and (below is None or below.can_duplicate)
         self.chains: list[Chain | None] = [None] * len(BY_NUMBER)
 
     def __iter__(self) -> Iterator[Stack]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mpi4py import MPI
@@ -29,13 +30,16 @@ class Table(base.TableBase):
     """Leads from a communicator object to a stack. Compiled methods use it directly while it is `fast`."""
 
     is_view = False  # of a part of the stack, for a module's own use
+    traces: Sequence[list[Served]] = ()
 
     def __init__(self, context: Context, stack: Stack) -> None:
         group = context.group
-        sizes = group.rank, group.size, len(group.sources), len(group.destinations)
-        super().__init__(stack.chains, context.channel, *sizes, False)
+        _, rank, size, _, _, _, remote_size, sources, destinations, _ = group
+        fast = not remote_size and not context.unsettled
+        super().__init__(stack.chains, context.channel, rank, size, len(sources), len(destinations), fast)
         self.context, self.stack, self.group = context, stack, group
-        self.traces: list[list[Served]] = []
+        self.peers = remote_size or size
+        self.as_root = MPI.ROOT if remote_size else rank  # the `root` that makes this rank the root
 
     def chain(self, number: int) -> Chain:
         return self.stack.chain(BY_NUMBER[number], self.channel.wire.progresses_alone)

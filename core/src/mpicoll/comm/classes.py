@@ -6,21 +6,22 @@ from mpi4py import MPI
 
 from .collectives import collectives_of
 from .making import InterMaking, IntraMaking, Making
-from .objects.methods import NeighborObjectCalls, ObjectCalls, ScanningObjectCalls
+from .objects.moving import MovingCalls, NeighborCalls
+from .objects.reducing import ReducingCalls, ScanningCalls
 from .topology import CartMethods, DistGraphMethods, GraphMethods, TopologyMakers
 from .wrapping import SUBCLASSES
 
 
 def _subclass(stock: type[MPI.Comm], *mixins: type) -> type:
     namespace = {"__slots__": ("_table",), "__module__": __name__, "__doc__": stock.__doc__}
-    bases = (*mixins, Making, ObjectCalls, collectives_of(stock), stock)
+    bases = (*mixins, Making, MovingCalls, ReducingCalls, collectives_of(stock), stock)
     return SUBCLASSES.setdefault(stock, type(stock.__name__, bases, namespace))
 
 
-_INTRA = (IntraMaking, TopologyMakers, ScanningObjectCalls)
+_INTRA = (IntraMaking, TopologyMakers, ScanningCalls)
 
 Intracomm = _subclass(MPI.Intracomm, *_INTRA)
-Cartcomm = _subclass(MPI.Cartcomm, CartMethods, NeighborObjectCalls, *_INTRA)
-Graphcomm = _subclass(MPI.Graphcomm, GraphMethods, NeighborObjectCalls, *_INTRA)
-Distgraphcomm = _subclass(MPI.Distgraphcomm, DistGraphMethods, NeighborObjectCalls, *_INTRA)
+Cartcomm = _subclass(MPI.Cartcomm, CartMethods, NeighborCalls, *_INTRA)
+Graphcomm = _subclass(MPI.Graphcomm, GraphMethods, NeighborCalls, *_INTRA)
+Distgraphcomm = _subclass(MPI.Distgraphcomm, DistGraphMethods, NeighborCalls, *_INTRA)
 Intercomm = _subclass(MPI.Intercomm, InterMaking)

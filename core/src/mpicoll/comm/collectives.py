@@ -9,7 +9,7 @@ from typing import Any
 
 from mpi4py import MPI
 
-from ..coll.context import find_context
+from ..coll.context import context_of, find_context
 from ..coll.table import Table
 from ..engine import Call
 from ..engine.extension import core
@@ -25,11 +25,12 @@ def table_of(comm: Any, blocking: bool = True) -> Table | None:
     context = find_context(comm)
     if context is None:
         return None
+    if table is not None and table.is_view and table.context is context:
+        return table
     if context.unsettled:
         context.unsettled(blocking)
-        return find_context(comm).table  # type: ignore[union-attr]
-    if table is None or table.context is not context:
-        comm._table = table = context.table
+        context = context_of(comm)
+    comm._table = table = context.table
     return table
 
 

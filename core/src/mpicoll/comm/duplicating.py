@@ -25,11 +25,11 @@ def adopt_duplicate(parent: Context, made: Any, ask_afresh: bool) -> None:
     else:
         METHODS["allgather"](parent.plain, array("i", [channel.tag]), channel.tags)
     context = new_context(type(parent.comm)(made), channel, parent)
-    if ask_afresh or not selection.can_duplicate(parent) or NO_TAG in channel.tags:
+    if ask_afresh or not parent.table.stack.can_duplicate or NO_TAG in channel.tags:
         context = _select_afresh(context)
     else:
         selection.duplicate(parent, context)
-    context.attach()
+        context.attach()
     made._table = context.table
 
 
@@ -43,7 +43,8 @@ def adopt_pending_duplicate(parent: Context, made: Any, request: MPI.Request) ->
     if library.allows_threads():
         request, exchange = requests.join([request, *exchange]), []
     context = new_context(type(parent.comm)(made), channel, parent)
-    context.unsettled = partial(_settle, context, made, exchange, selection.can_duplicate(parent))
+    complete = parent.table.stack.can_duplicate and not parent.unsettled
+    context.unsettled = partial(_settle, context, made, exchange, complete)
     selection.duplicate(parent, context)
     made._table = context.table
     return request
@@ -62,21 +63,21 @@ def _settle(context: Context, made: Any, exchange: list[MPI.Request], complete: 
     while exchange:
         requests.wait(exchange.pop())
     if NO_TAG in context.channel.tags or (blocking and not complete):
-        context.unsettled = None
         context = _select_afresh(context)
         made._table = context.table
-    elif not complete:
-        return
-    context.attach()
+    elif complete:
+        context.attach()
 
 
 def _select_afresh(context: Context) -> Context:
     if NO_TAG in context.channel.tags:  # some rank's wire is full
+        comm, topology = context.comm, context.topology
         context.close()
-        fresh = open_context(context.comm)
-        fresh.topology = context.topology
+        fresh = open_context(comm)
+        fresh.topology = topology
         return fresh
     context.channel.drain()
     context.disable_modules()
+    context.attach()
     selection.select(context, exchange_on(context))
     return context

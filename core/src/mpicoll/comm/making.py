@@ -31,8 +31,8 @@ def _parent(comm: Any, blocking: bool) -> Context | None:
 
 
 def _release(comm: Any) -> None:
-    if (context := _parent(comm, False)) and not predefined_name(comm):
-        context.close()
+    if (table := table_of(comm, False)) and not predefined_name(comm):
+        table.context.close()
 
 
 def predefined_name(comm: MPI.Comm) -> str | None:

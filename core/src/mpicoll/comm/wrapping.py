@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeVar, cast
 
 from mpi4py import MPI
@@ -16,8 +15,6 @@ from ..coll.stack import Stack
 from ..engine import library, requests, startup
 from ..engine.channel import Channel, Process, connect
 from ..mca import set_rank
-from .objects import moving
-from .objects.parcels import OWN_PICKLER
 
 CommType = TypeVar("CommType", bound=MPI.Comm)
 
@@ -69,7 +66,8 @@ def new_context(comm: MPI.Comm, channel: Channel, parent: Context | None = None)
     if parent:
         context.plain_stack, context.topology = parent.plain_stack, parent.topology
     else:
-        context.plain_stack = Stack("basic", basic.module_for(comm, 0, linear_up_to=4), None)
+        module = basic.module_for(context.group, isinstance(comm, MPI.Topocomm), 0, linear_up_to=4)
+        context.plain_stack = Stack("basic", module, None)
     return context
 
 
@@ -101,7 +99,7 @@ def _meet(context: Context) -> None:
 
 def exchange_on(context: Context) -> Callable[[Any], list[Any]]:
     """An allgather of objects by the plain algorithms, which between two groups covers both."""
-    allgather = partial(moving.allgather, context.plain, context.group, OWN_PICKLER)
+    allgather: Callable[[Any], list[Any]] = context.plain.allgather
     if not context.group.remote_size:
         return allgather
 

@@ -132,10 +132,13 @@ class Channel(base.ChannelBase):
 
     def duplicate(self) -> Channel:
         """A channel for the same processes. Its `tags` are yet to be exchanged."""
-        return Channel(self.wire, self.wire.lease(), self.ranks, array("i", self.tags))
+        return Channel(self.wire, self.wire.lease(), self.ranks, self.tags[:])
 
     def release(self) -> None:
         """Give the tags back: now, or at some later release if calls are still running."""
+        if not (_draining or self.running or self.python_runs):
+            self.wire.give_back(self.tag)
+            return
         with _lock:
             waiting = [self, *_draining]
             _draining[:] = busy = [channel for channel in waiting if channel.busy]

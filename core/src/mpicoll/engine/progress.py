@@ -13,7 +13,7 @@ from . import library
 
 _NAP = 1e-4  # seconds
 
-_pending: dict[Run, None] = {}
+pending: dict[Run, None] = {}
 _wake = threading.Event()
 _thread: threading.Thread | None = None
 _stopping = False
@@ -34,7 +34,7 @@ class Run:
 
     def start(self) -> None:
         global _thread
-        _pending[self] = None
+        pending[self] = None
         self.advance()
         if self.finished:
             return
@@ -52,7 +52,7 @@ class Run:
             self._after = None
             moved = next(self._steps, None)
             if moved is None:
-                del _pending[self]
+                del pending[self]
                 self._steps = None
                 self.request.Complete()
             return moved is not False
@@ -70,7 +70,7 @@ class Run:
 
 
 def _sweep() -> bool:
-    return sum(run.advance() for run in list(_pending)) > 0
+    return sum(run.advance() for run in list(pending)) > 0
 
 
 def pause() -> None:
@@ -83,7 +83,7 @@ def _serve() -> None:
     while not _stopping:
         _wake.wait()
         _wake.clear()
-        while _pending and not _stopping:
+        while pending and not _stopping:
             if not _sweep():
                 time.sleep(_NAP)
 
@@ -99,4 +99,4 @@ def stop() -> None:
 def forget() -> None:
     global _thread
     _thread = None
-    _pending.clear()
+    pending.clear()

@@ -100,6 +100,11 @@ def wait(request: MPI.Request) -> None:
         progress.pause()
 
 
+def wait_for_all() -> None:
+    while progress.pending or (compiled and compiled.pending()):
+        progress.pause()
+
+
 def stop() -> None:
     progress.stop()
     if compiled:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 from mpi4py import MPI
@@ -21,8 +22,6 @@ def _reduces_rightly(call: Call, polled: bool) -> bool:
     """Whether every library gives what NumPy would."""
     op, dtype = call.op, call.dtype
     assert op is not None and call.datatype is not None
-    if call.in_place and call.collective.startswith("reduce_scatter"):
-        return False
     if dtype is None and not call.datatype.is_predefined:
         return False  # derived datatypes are refused, or overrun the library's scratch
     if not op.is_predefined:
@@ -38,9 +37,14 @@ def _reduces_rightly(call: Call, polled: bool) -> bool:
 
 def _slot(spec: SlotSpec, limit: float, polled: bool) -> Slot:
     method, reduces = spec.library_method, spec.form.reduces
+    shuns_in_place = spec.form.name in ("reduce_scatter", "reduce_scatter_block", "alltoallw")
 
     def slot(call: Call) -> Any:
-        if call.nbytes > limit or (reduces and not _reduces_rightly(call, polled)):
+        if (
+            call.nbytes > limit
+            or (shuns_in_place and call.in_place)
+            or (reduces and not _reduces_rightly(call, polled))
+        ):
             return call.hand_down()
         outcome = method(call.comm, *call.args)
         return join([outcome]) if polled else outcome
@@ -48,20 +52,34 @@ def _slot(spec: SlotSpec, limit: float, polled: bool) -> Slot:
     return slot
 
 
-def _can_fill(spec: SlotSpec, comm: MPI.Comm, large_counts: bool) -> bool:
+def _can_fill(spec: SlotSpec, inter: bool, large_counts: bool) -> bool:
     """A slot stays empty if some rank may have to refuse a call, and the others could not know."""
     form = spec.form
-    if form.neighborhood and isinstance(comm, MPI.Cartcomm):
-        dims, periods, _ = MPI.Cartcomm.Get_topo(comm)
-        if any(periodic and extent <= 2 for extent, periodic in zip(dims, periods, strict=True)):
-            return False  # libraries cross the blocks of a peer that is both neighbours
-    if form.name == "reduce" and comm.Is_inter():
+    if inter and form.name == "reduce":
         return False  # the ranks beside the root are not told the datatype
-    if form.displaced and comm.Is_inter():
-        return False  # MPICH loses blocks between groups when some are empty
-    return (
-        large_counts or form.name == "barrier" or not (form.displaced or form.neighborhood or comm.Is_inter())
-    )
+    if inter and (form.displaced or (form.rooted and spec.nonblocking)):
+        return False  # in MPICH, ranks with nothing to move fall out of step
+    return large_counts or form.name == "barrier" or not (form.displaced or form.neighborhood or inter)
+
+
+def _has_plain_neighbors(comm: MPI.Comm) -> bool:
+    """Libraries cross the blocks of a peer that is both neighbours in a dimension."""
+    if not isinstance(comm, MPI.Cartcomm):
+        return isinstance(comm, MPI.Topocomm)
+    dims, periods, _ = MPI.Cartcomm.Get_topo(comm)
+    return not any(periodic and extent <= 2 for extent, periodic in zip(dims, periods))
+
+
+@cache
+def _module(inter: bool, neighbors: bool, progresses_alone: bool) -> Module:
+    large_counts = library.has_large_counts() and params.message_limit.value == params.INT_MAX
+    limit = float("inf") if large_counts else params.message_limit.value
+    slots = {
+        spec.name: _slot(spec, limit, spec.nonblocking and progresses_alone)
+        for spec in legal_slots(inter, neighbors)
+        if _can_fill(spec, inter, large_counts)
+    }
+    return SharedModule(priority.value, **slots)
 
 
 @hookimpl
@@ -71,12 +89,6 @@ def register_params() -> list[Param[int]]:
 
 @hookimpl
 def comm_query(comm: MPI.Comm) -> Module:
-    context = context_of(comm)
-    large_counts = library.has_large_counts() and params.message_limit.value == params.INT_MAX
-    limit = float("inf") if large_counts else params.message_limit.value
-    slots = {
-        spec.name: _slot(spec, limit, spec.nonblocking and context.channel.wire.progresses_alone)
-        for spec in legal_slots(context.group, isinstance(comm, MPI.Topocomm))
-        if _can_fill(spec, comm, large_counts)
-    }
-    return SharedModule(priority.value, **slots)
+    return _module(
+        comm.Is_inter(), _has_plain_neighbors(comm), context_of(comm).channel.wire.progresses_alone
+    )

@@ -8,17 +8,25 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
-from ...schedule import Shape
-from ..collectives import METHODS
-from .parcels import CELL, EMPTY_CELL, NO_BODY, Cell, Pickler, as_vector, room_for
+from ..collectives import METHODS, table_of
+from . import peers
+from .parcels import CELL, EMPTY_CELL, NO_BODY, PICKLERS, Cell, Pickler, as_vector, room_for
 
-Bcast, Gather, Gatherv, Scatter, Scatterv, Allgather, Allgatherv = (
-    METHODS[name] for name in ("bcast", "gather", "gatherv", "scatter", "scatterv", "allgather", "allgatherv")
+# Not through `self`: like mpi4py's, these calls bypass what a subclass overrides.
+Barrier, Bcast, Gather, Scatter, Scatterv, Allgather, Allgatherv, Alltoall, Alltoallv = (
+    METHODS[name]
+    for name in (
+        "barrier",
+        "bcast",
+        "gather",
+        "scatter",
+        "scatterv",
+        "allgather",
+        "allgatherv",
+        "alltoall",
+        "alltoallv",
+    )
 )
-
-
-def _is_root(group: Shape, root: int) -> bool:
-    return root == (MPI.ROOT if group.remote_size else group.rank)
 
 
 def _pack_each(
@@ -28,9 +36,11 @@ def _pack_each(
     listed = [None] * count if items is None else list(items)
     if len(listed) != count:
         raise ValueError(f"expecting {count} items, got {len(listed)}")
-    cells, bodies = zip(*map(pickler.pack, listed), strict=True) if listed else ((), ())
+    cells, bodies = zip(*map(pickler.pack, listed)) if listed else ((), ())
     if any(map(len, bodies)):
-        cells = tuple(CELL.pack(*cell[:3], True, cell[4]) for cell in map(CELL.unpack, cells))
+        cells = tuple(
+            CELL.pack(size, frames, True, stream) for size, frames, _, stream in map(CELL.unpack, cells)
+        )
     return b"".join(cells), bodies
 
 
@@ -40,90 +50,122 @@ def _fetch(pickler: Pickler, cells: Sequence[Cell], move: Callable[[Any], None])
     return list(map(pickler.unpack, cells, bodies))
 
 
-def bcast(comm: MPI.Comm, group: Shape, pickler: Pickler, item: Any, root: int) -> Any:
-    if _is_root(group, root):
-        cell, body = pickler.pack(item)
-        Bcast(comm, cell, root)
-        if group.remote_size or len(body):
-            Bcast(comm, body, root)
-        return (
-            None
-            if group.remote_size
-            else pickler.unpack(CELL.unpack(cell), body.copy() if len(body) else body)
-        )
-    arrived = bytearray(EMPTY_CELL)
-    Bcast(comm, arrived, root)
-    fields = CELL.unpack(arrived)
-    body = room_for(fields)
-    if group.remote_size or fields[0]:
-        Bcast(comm, body, root)
-    return pickler.unpack(fields, body)
+class MovingCalls:
+    __slots__ = ()
 
+    def barrier(self) -> None:
+        """Barrier synchronization."""
+        Barrier(self)
 
-def gather(comm: MPI.Comm, group: Shape, pickler: Pickler, item: Any, root: int) -> list[Any] | None:
-    cell, body = (EMPTY_CELL, NO_BODY) if group.remote_size and root < 0 else pickler.pack(item)
-    if not _is_root(group, root):
-        Gather(comm, cell, None, root)
-        Gatherv(comm, body, None, root)
-        return None
-    arrived = bytearray(CELL.size * (group.remote_size or group.size))
-    Gather(comm, cell, arrived, root)
-    return _fetch(pickler, list(CELL.iter_unpack(arrived)), lambda room: Gatherv(comm, body, room, root))
+    def bcast(self: Any, obj: Any, root: int = 0) -> Any:
+        """Broadcast."""
+        if (table := table_of(self)) is None:
+            return MPI.Comm.bcast(self, obj, root)
+        pickler, inter = PICKLERS[table.is_view], table.group.remote_size
+        if root == table.as_root:
+            parcel = packed, body = pickler.pack(obj)
+            Bcast(self, packed, root)
+            if inter or body is not NO_BODY:
+                Bcast(self, body, root)
+            return None if inter else pickler.copy(parcel)
+        arrived = bytearray(EMPTY_CELL)
+        Bcast(self, arrived, root)
+        cell = CELL.unpack(arrived)
+        if not inter and not cell[1]:
+            return pickler.loads(cell[3])
+        Bcast(self, body := room_for(cell), root)
+        return pickler.unpack(cell, body)
 
+    def gather(self: Any, sendobj: Any, root: int = 0) -> Any:
+        """Gather to Root."""
+        if (table := table_of(self)) is None:
+            return MPI.Comm.gather(self, sendobj, root)
+        pickler, inter = PICKLERS[table.is_view], table.group.remote_size
+        parcel = packed, body = (EMPTY_CELL, NO_BODY) if inter and root < 0 else pickler.pack(sendobj)
+        if root != table.as_root:
+            Gather(self, packed, None, root)
+            if body is not NO_BODY:
+                peers.send(table.channel, (body,), root)
+            return None
+        arrived = bytearray(EMPTY_CELL * table.peers)
+        Gather(self, packed, arrived, root)
+        items = []
+        for cell in CELL.iter_unpack(arrived):
+            if not cell[1]:
+                items.append(pickler.loads(cell[3]))
+            elif len(items) == root:
+                items.append(pickler.copy(parcel))
+            else:
+                items.append(peers.receive_body(table.channel, pickler, cell, len(items)))
+        return items
 
-def scatter(comm: MPI.Comm, group: Shape, pickler: Pickler, items: Iterable[Any] | None, root: int) -> Any:
-    cells, bodies = (
-        _pack_each(pickler, items, group.remote_size or group.size) if _is_root(group, root) else (None, ())
-    )
-    arrived = bytearray(EMPTY_CELL)
-    Scatter(comm, cells, arrived, root)
-    fields = CELL.unpack(arrived)
-    body = room_for(fields)
-    if group.remote_size or fields[3]:
-        Scatterv(comm, as_vector(bodies), body, root)
-    return pickler.unpack(fields, body)
+    def scatter(self: Any, sendobj: Any, root: int = 0) -> Any:
+        """Scatter."""
+        if (table := table_of(self)) is None:
+            return MPI.Comm.scatter(self, sendobj, root)
+        pickler, arrived = PICKLERS[table.is_view], bytearray(EMPTY_CELL)
+        packed, bodies = _pack_each(pickler, sendobj, table.peers) if root == table.as_root else (None, ())
+        Scatter(self, packed, arrived, root)
+        cell = CELL.unpack(arrived)
+        if not cell[2] and not table.group.remote_size:
+            return pickler.loads(cell[3])
+        Scatterv(self, as_vector(bodies), body := room_for(cell), root)
+        return pickler.unpack(cell, body)
 
+    def allgather(self: Any, sendobj: Any) -> Any:
+        """Gather to All."""
+        if (table := table_of(self)) is None:
+            return MPI.Comm.allgather(self, sendobj)
+        pickler, arrived = PICKLERS[table.is_view], bytearray(EMPTY_CELL * table.peers)
+        packed, body = pickler.pack(sendobj)
+        Allgather(self, packed, arrived)
+        _, frames, _, streams = zip(*CELL.iter_unpack(arrived))
+        if not any(frames) and not table.group.remote_size:
+            return list(map(pickler.loads, streams))
+        return _fetch(pickler, list(CELL.iter_unpack(arrived)), lambda room: Allgatherv(self, body, room))
 
-def allgather_cells(comm: MPI.Comm, group: Shape, cell: bytes) -> list[Cell]:
-    arrived = bytearray(CELL.size * (group.remote_size or group.size))
-    Allgather(comm, cell, arrived)
-    return list(CELL.iter_unpack(arrived))
-
-
-def allgather(comm: MPI.Comm, group: Shape, pickler: Pickler, item: Any) -> list[Any]:
-    cell, body = pickler.pack(item)
-    cells = allgather_cells(comm, group, cell)
-    if group.remote_size or max(cells)[0]:
-        return _fetch(pickler, cells, lambda room: Allgatherv(comm, body, room))
-    return list(map(pickler.unpack, cells))
-
-
-def alltoall(comm: MPI.Comm, group: Shape, pickler: Pickler, items: Iterable[Any] | None) -> list[Any]:
-    outgoing, bodies = _pack_each(pickler, items, group.remote_size or group.size)
-    arrived = bytearray(len(outgoing))
-    METHODS["alltoall"](comm, outgoing, arrived)
-    cells = list(CELL.iter_unpack(arrived))
-    if group.remote_size or any(cell[3] for cell in cells):
-        return _fetch(pickler, cells, lambda room: METHODS["alltoallv"](comm, as_vector(bodies), room))
-    return list(map(pickler.unpack, cells))
+    def alltoall(self: Any, sendobj: Any) -> Any:
+        """All to All Scatter/Gather."""
+        if (table := table_of(self)) is None:
+            return MPI.Comm.alltoall(self, sendobj)
+        pickler = PICKLERS[table.is_view]
+        packed, bodies = _pack_each(pickler, sendobj, table.peers)
+        Alltoall(self, packed, arrived := bytearray(packed))
+        _, _, flags, streams = zip(*CELL.iter_unpack(arrived))
+        if not any(flags) and not table.group.remote_size:
+            return list(map(pickler.loads, streams))
+        cells = list(CELL.iter_unpack(arrived))
+        return _fetch(pickler, cells, lambda room: Alltoallv(self, as_vector(bodies), room))
 
 
 def _with_neighbors(
-    comm: MPI.Comm, group: Shape, pickler: Pickler, slot: str, cells: bytes, bodies: Any
+    comm: Any, sources: int, pickler: Pickler, slot: str, cells: bytes, bodies: Any
 ) -> list[Any]:
-    arrived = bytearray(CELL.size * len(group.sources))
+    arrived = bytearray(EMPTY_CELL * sources)
     METHODS[slot](comm, [cells, CELL.size, MPI.BYTE], [arrived, CELL.size, MPI.BYTE])
     return _fetch(
         pickler, list(CELL.iter_unpack(arrived)), lambda room: METHODS[f"{slot}v"](comm, bodies, room)
     )
 
 
-def neighbor_allgather(comm: MPI.Comm, group: Shape, pickler: Pickler, item: Any) -> list[Any]:
-    return _with_neighbors(comm, group, pickler, "neighbor_allgather", *pickler.pack(item))
+class NeighborCalls:
+    __slots__ = ()
 
+    def neighbor_allgather(self: Any, sendobj: Any) -> Any:
+        """Neighbor Gather to All."""
+        if (table := table_of(self)) is None:
+            return MPI.Topocomm.neighbor_allgather(self, sendobj)
+        pickler = PICKLERS[table.is_view]
+        return _with_neighbors(
+            self, len(table.group.sources), pickler, "neighbor_allgather", *pickler.pack(sendobj)
+        )
 
-def neighbor_alltoall(
-    comm: MPI.Comm, group: Shape, pickler: Pickler, items: Iterable[Any] | None
-) -> list[Any]:
-    cells, bodies = _pack_each(pickler, items, len(group.destinations))
-    return _with_neighbors(comm, group, pickler, "neighbor_alltoall", cells, as_vector(bodies))
+    def neighbor_alltoall(self: Any, sendobj: Any) -> Any:
+        """Neighbor All to All."""
+        if (table := table_of(self)) is None:
+            return MPI.Topocomm.neighbor_alltoall(self, sendobj)
+        pickler, group = PICKLERS[table.is_view], table.group
+        cells, bodies = _pack_each(pickler, sendobj, len(group.destinations))
+        return _with_neighbors(
+            self, len(group.sources), pickler, "neighbor_alltoall", cells, as_vector(bodies)
+        )

@@ -6,9 +6,9 @@ it lies. A body of several frames starts with their sizes.
 
 from __future__ import annotations
 
-import gc
 import pickle
 from collections.abc import Sequence
+from gc import get_referents
 from itertools import accumulate
 from struct import Struct
 from typing import Any
@@ -16,53 +16,57 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
-#: Bytes of body; frames in it; bytes of the pickle stream here (0: it is the first frame); whether any of the
-#: sender's cells in this call has a body; the stream.
-CELL = Struct("=qIH?x240s")
-_ROOM = 240
+#: Bytes of body; frames in it; whether any of the sender's cells in this call has a body; the pickle stream,
+#: unless that is the first frame.
+CELL = Struct("=qI?243p")
+_ROOM = 242
 _ALIGNMENT = 64
 _SCALARS = {type(None), bool, int, float, complex, str, bytes}
 
 NO_BODY = np.empty(0, np.uint8)
 EMPTY_CELL = bytes(CELL.size)  # unpacks to None
 
-Cell = tuple[int, int, int, bool, bytes]
+Cell = tuple[int, int, bool, bytes]
+Parcel = tuple[bytes, np.ndarray]
 
 
 class Pickler:
     """One of mpi4py's picklers, with protocol 5's out-of-band buffers wherever its settings allow them."""
 
     def __init__(self, pickler: MPI.Pickle) -> None:
-        self._pickler = pickler
+        self._pickler, self._dumps, self.loads = pickler, pickler.dumps, pickler.loads
         self._settings: list[Any] = []
         self._out_of_band = False
 
-    def pack(self, item: Any) -> tuple[bytes, np.ndarray]:
+    def pack(self, item: Any) -> Parcel:
         """A cell, and a body that may be the item's own memory."""
         buffers: Sequence[Any] = ()
-        if type(item) in _SCALARS or not self._allows_out_of_band():
-            stream = self._pickler.dumps(item)
+        if type(item) in _SCALARS:
+            stream = self._dumps(item)
         else:
-            stream, buffers = self._pickler.dumps_oob(item)
+            if (settings := get_referents(self._pickler)) != self._settings:  # it shows them in no other way
+                self._settings, self._out_of_band = settings, self._probe()
+            stream, buffers = self._pickler.dumps_oob(item) if self._out_of_band else (self._dumps(item), ())
         if len(stream) > _ROOM:
             stream, buffers = b"", [stream, *buffers]
-        body = _join(buffers) if buffers else NO_BODY
-        return CELL.pack(len(body), len(buffers), len(stream), False, stream), body
+        if not buffers:
+            return CELL.pack(0, 0, False, stream), NO_BODY
+        body = _join(buffers)
+        return CELL.pack(len(body), len(buffers), False, stream), body
 
-    def unpack(self, cell: Cell, body: np.ndarray = NO_BODY) -> Any:
+    def unpack(self, cell: Cell, body: np.ndarray) -> Any:
         """The item, which may keep the body as its memory."""
-        _, frames, length, _, stream = cell
+        _, frames, _, stream = cell
         if not frames:
-            return self._pickler.loads(stream[:length]) if length else None
+            return self.loads(stream) if stream else None
         buffers = _split(body, frames)
-        data = stream[:length] if length else MPI.buffer(buffers.pop(0))
-        return self._pickler.loads_oob(data, buffers) if buffers else self._pickler.loads(data)
+        data = stream or MPI.buffer(buffers.pop(0))
+        return self._pickler.loads_oob(data, buffers) if buffers else self.loads(data)
 
-    def _allows_out_of_band(self) -> bool:
-        settings = gc.get_referents(self._pickler)  # its functions, which it shows in no other way
-        if settings != self._settings:
-            self._settings, self._out_of_band = settings, self._probe()
-        return self._out_of_band
+    def copy(self, parcel: Parcel) -> Any:
+        """The item anew, sharing nothing with the one that was packed."""
+        cell = CELL.unpack(parcel[0])
+        return self.unpack(cell, parcel[1].copy()) if cell[1] else self.loads(cell[3])
 
     def _probe(self) -> bool:
         if self._pickler.PROTOCOL in range(5):
@@ -74,7 +78,8 @@ class Pickler:
             return False
 
 
-OWN_PICKLER = Pickler(MPI.Pickle())  # whatever the program does to MPI.pickle
+#: By `Table.is_view`: the program's, and one for modules that nothing the program does can change.
+PICKLERS = Pickler(MPI.pickle), Pickler(MPI.Pickle())
 
 
 def room_for(cell: Cell) -> np.ndarray:

@@ -28,6 +28,14 @@ typedef struct {
 
 static bool is_sequence(PyObject *object) { return PyList_CheckExact(object) || PyTuple_CheckExact(object); }
 
+static int index_in(PyObject *tuple, PyObject *object)
+{
+    for (int index = 0; index < PyTuple_GET_SIZE(tuple); index++)
+        if (PyTuple_GET_ITEM(tuple, index) == object)
+            return index;
+    return -1;
+}
+
 static bool read_memory(PyObject *object, bool writable, Py_buffer *held, Spec *spec)
 {
     char code = 0;
@@ -47,8 +55,7 @@ static bool read_memory(PyObject *object, bool writable, Py_buffer *held, Spec *
         code = descr->type;
     } else {
         int flags = PyBUF_ANY_CONTIGUOUS | PyBUF_FORMAT | (writable ? PyBUF_WRITABLE : 0);
-        if (PySequence_Contains(plain_buffers, (PyObject *)Py_TYPE(object)) != 1 ||
-            PyObject_GetBuffer(object, held, flags) < 0)
+        if (index_in(plain_buffers, (PyObject *)Py_TYPE(object)) < 0 || PyObject_GetBuffer(object, held, flags) < 0)
             return false;
         spec->address = held->buf;
         spec->length = held->len;
@@ -195,16 +202,15 @@ static bool lay_out(Call *call, const Form *form, Spec *spec, mpicoll_buffer *bu
 
 static bool read_operator(Call *call, PyObject *op, const Type *type)
 {
-    for (int index = 0; type->kernels && index < OPERATORS; index++)
-        if (PyTuple_GET_ITEM(operators, index) == op) {
-            call->op = Py_NewRef(op);
-            call->datatype = Py_NewRef(type->datatype);
-            call->dtype = Py_NewRef(type->dtype);
-            call->public.unit = type->size;
-            call->public.order = predefined_order;
-            return (call->public.kernel = type->kernels[index]);
-        }
-    return false;
+    int index = index_in(operators, op);
+    if (index < 0 || !type->kernels)
+        return false;
+    call->op = Py_NewRef(op);
+    call->datatype = Py_NewRef(type->datatype);
+    call->dtype = Py_NewRef(type->dtype);
+    call->public.unit = type->size;
+    call->public.order = predefined_order;
+    return (call->public.kernel = type->kernels[index]);
 }
 
 static bool read_in_place(Call *call, const Form *form, Spec *spec)

@@ -57,7 +57,9 @@ static PyObject *pass_to(Call *self, Py_ssize_t position)
     Py_XSETREF(self->served_by, Py_NewRef(PyTuple_GET_ITEM(entry, 0)));
     Py_CLEAR(self->algorithm);
     self->unpack_due = self->result_lent = false;
-    PyObject *result = PyObject_CallOneArg(PyTuple_GET_ITEM(entry, 1), (PyObject *)self);
+    PyObject *slot = PyTuple_GET_ITEM(entry, 1); /* calling a Scheduled the usual way would build a tuple */
+    PyObject *result = Py_TYPE(slot)->tp_base == &ScheduledType ? scheduled_serve(slot, self)
+                                                                : PyObject_CallOneArg(slot, (PyObject *)self);
     self->position = caller;
     int error = result && self->unpack_due ? packings_unpack(&self->packings) : 0;
     if (error)

@@ -170,6 +170,8 @@ PyObject *arguments_learn(PyObject *module, PyObject *args);
 
 extern PyTypeObject ScheduledType;
 
+PyObject *scheduled_serve(PyObject *slot, Call *call);
+
 /* program.c and executor.c. schedule/program.py says what the instructions mean. */
 
 typedef struct { int64_t buffer, lo, hi; } Span;
@@ -221,6 +223,7 @@ PyObject *run_start(Program *program, Call *call);
 PyObject *run_join(PyObject *module, PyObject *args);
 PyObject *progress_setup(PyObject *module, PyObject *args);
 PyObject *progress_stop(PyObject *module, PyObject *unused);
+PyObject *progress_pending(PyObject *module, PyObject *unused);
 bool progress_help(void);
 
 #endif

@@ -61,6 +61,7 @@ static struct PyModuleDef definition = {
         {"forget_types", types_forget, METH_NOARGS},
         {"setup_progress", progress_setup, METH_VARARGS},
         {"stop_progress", progress_stop, METH_NOARGS},
+        {"pending", progress_pending, METH_NOARGS},
         {"join", run_join, METH_VARARGS},
         {"wait", wait_handle, METH_O},
         {"kernel", kernel, METH_VARARGS},

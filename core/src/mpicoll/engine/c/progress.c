@@ -184,6 +184,8 @@ static Advance sweep(const Thread *thread)
 
 bool progress_help(void) { return pending && sweep(NULL) != STUCK; }
 
+PyObject *progress_pending(PyObject *module, PyObject *unused) { return PyLong_FromLong(pending); }
+
 static bool rest(Thread *thread, int64_t quiet)
 {
     pthread_mutex_lock(&lock);

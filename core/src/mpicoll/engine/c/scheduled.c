@@ -24,11 +24,9 @@ static PyObject *find_plan(Scheduled *self, Call *call, int64_t key)
     return plan;
 }
 
-static PyObject *scheduled_call(Scheduled *self, PyObject *args, PyObject *keywords)
+PyObject *scheduled_serve(PyObject *slot, Call *call)
 {
-    Call *call = only_call(PySequence_Fast_ITEMS(args), PyTuple_GET_SIZE(args), keywords);
-    if (!call)
-        return NULL;
+    Scheduled *self = (Scheduled *)slot;
     const mpicoll_call *c = &call->public;
     const int64_t *sizes = self->sizes.buf;
     int64_t band = 0;
@@ -48,6 +46,12 @@ static PyObject *scheduled_call(Scheduled *self, PyObject *args, PyObject *keywo
                                            : PyObject_CallOneArg(function, (PyObject *)call);
     Py_DECREF(plan);
     return result;
+}
+
+static PyObject *scheduled_call(PyObject *self, PyObject *args, PyObject *keywords)
+{
+    Call *call = only_call(PySequence_Fast_ITEMS(args), PyTuple_GET_SIZE(args), keywords);
+    return call ? scheduled_serve(self, call) : NULL;
 }
 
 static int scheduled_init(Scheduled *self, PyObject *args, PyObject *keywords)
@@ -85,7 +89,7 @@ PyTypeObject ScheduledType = {
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
     .tp_new = PyType_GenericNew,
     .tp_init = (initproc)scheduled_init,
-    .tp_call = (ternaryfunc)scheduled_call,
+    .tp_call = scheduled_call,
     .tp_traverse = (traverseproc)scheduled_traverse,
     .tp_dealloc = (destructor)scheduled_dealloc,
     .tp_methods = (PyMethodDef[]){{"forget", (PyCFunction)scheduled_forget, METH_NOARGS}, {NULL}},

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from mpi4py import MPI
 
 from ....mca import Param, hookimpl
+from ....schedule import Shape
+from ...context import context_of
 from ...module import Module, SharedModule
 from ...selection import crossover
 from . import between_groups, linear, logarithmic, neighborhood
@@ -19,13 +23,12 @@ ALGORITHMS = [
 ]
 
 
-def module_for(comm: MPI.Comm, level: int, linear_up_to: int) -> Module:
-    if comm.Is_inter():
+@lru_cache(maxsize=64)  # communicators of one shape share a module, and so its programs
+def module_for(group: Shape, has_topology: bool, level: int, linear_up_to: int) -> Module:
+    if group.remote_size:
         return SharedModule(level, *between_groups.ALGORITHMS)
-    algorithms = [*(logarithmic.ALGORITHMS if comm.size > linear_up_to else ()), *linear.ALGORITHMS]
-    if isinstance(comm, MPI.Topocomm):
-        algorithms += neighborhood.ALGORITHMS
-    return SharedModule(level, *algorithms)
+    algorithms = [*(logarithmic.ALGORITHMS if group.size > linear_up_to else ()), *linear.ALGORITHMS]
+    return SharedModule(level, *algorithms, *(neighborhood.ALGORITHMS if has_topology else ()))
 
 
 @hookimpl
@@ -35,4 +38,4 @@ def register_params() -> list[Param[int]]:
 
 @hookimpl
 def comm_query(comm: MPI.Comm) -> Module:
-    return module_for(comm, priority.value, crossover.value)
+    return module_for(context_of(comm).group, isinstance(comm, MPI.Topocomm), priority.value, crossover.value)

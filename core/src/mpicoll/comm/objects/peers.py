@@ -1,0 +1,38 @@
+"""Objects between two ranks, on the communicator's channel, for when only those two know of the need."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...engine import requests
+from ...engine.channel import Channel
+from .parcels import CELL, Cell, Parcel, Pickler, room_for
+
+
+def send(channel: Channel, parts: Parcel | tuple[Any], to: int) -> None:
+    for part in parts:
+        for request in channel.isend(part, to) if len(part) else ():
+            requests.wait(request)
+
+
+def _fill(channel: Channel, room: Any, source: int) -> Any:
+    for request in channel.irecv(room, source) if len(room) else ():
+        requests.wait(request)
+    return room
+
+
+def receive_body(channel: Channel, pickler: Pickler, cell: Cell, source: int) -> Any:
+    """The item whose cell has already come."""
+    return pickler.unpack(cell, _fill(channel, room_for(cell), source))
+
+
+def receive(channel: Channel, pickler: Pickler, source: int) -> Any:
+    return receive_body(channel, pickler, CELL.unpack(_fill(channel, bytearray(CELL.size), source)), source)
+
+
+def swap(channel: Channel, pickler: Pickler, item: Any, partner: int) -> Any:
+    sends = [request for part in pickler.pack(item) if len(part) for request in channel.isend(part, partner)]
+    theirs = receive(channel, pickler, partner)
+    for request in sends:
+        requests.wait(request)
+    return theirs
