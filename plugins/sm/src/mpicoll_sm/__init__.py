@@ -32,10 +32,10 @@ def init_query() -> bool | str:
 
 
 @hookimpl
-def comm_query(comm: MPI.Comm) -> Module | None:
-    from ._sm import MAX_RANKS
+def comm_query(comm: MPI.Intracomm) -> Module | None:
+    from ._sm import MAX_RANKS, Link
     from .module import SmModule
 
     if comm.Is_inter() or not 2 <= comm.Get_size() <= MAX_RANKS or any(hosts(comm)):
         return None
-    return SmModule(comm.Get_rank(), comm.Get_size())
+    return SmModule(Link(comm.Get_rank(), comm.Get_size(), settings.tree_degree.value), comm)

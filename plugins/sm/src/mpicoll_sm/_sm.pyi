@@ -1,5 +1,6 @@
-from collections.abc import Callable
 from typing import Any
+
+from mpi4py import MPI
 
 from mpicoll import Call
 
@@ -14,7 +15,8 @@ class Segment:
 class Link:
     def __init__(self, rank: int, size: int, tree_degree: int, /) -> None: ...
     def open(
-        self, segments: tuple[Segment, ...], pids: tuple[int, ...] | None, exchange: Callable[[int], Any], /
+        self, segments: tuple[Segment, ...], pids: tuple[int, ...] | None, below: MPI.Intracomm, /
     ) -> None: ...
+    def duplicate(self, below: MPI.Intracomm, /) -> Link: ...
     def close(self) -> None: ...
     def serve(self, call: Call, /) -> Any: ...

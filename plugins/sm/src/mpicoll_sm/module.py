@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from array import array
-from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from mpicoll import Module
 
 from . import settings
 from ._sm import Link
-from .segments import Attached, attach
+from .segments import attach
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -27,42 +26,30 @@ class SmModule(Module):
 
     serial_fold = True
 
-    def __init__(self, rank: int, size: int) -> None:
-        self._place = rank, size
-        self._link = Link(rank, size, settings.tree_degree.value)
-        self._attached: Attached | None = None
-        self.priority = settings.priority.value
-        vars(self).update(dict.fromkeys(SLOTS, self._link.serve))
+    def __init__(self, link: Link, below: MPI.Intracomm) -> None:
+        # No more than this, since every Dup pays for it: the slots belong to the class.
+        self.priority, self._link, self._below = settings.priority.value, link, below
 
     def enable(self, comm: MPI.Intracomm) -> bool:
-        self._open(comm, attach(comm))
-        return self._attached is not None
+        self._below = comm
+        attached = attach(comm)
+        if attached:
+            self._link.open(attached.segments, attached.pids, comm)
+        return attached is not None
 
     def duplicate(self, comm: MPI.Intracomm) -> SmModule:
-        twin = SmModule(*self._place)
-        twin._open(comm, self._attached)
-        return twin
+        return SmModule(self._link.duplicate(comm), comm)
 
     def disable(self, comm: MPI.Intracomm) -> None:
         self._link.close()
 
     def ft_event(self, state: str) -> None:
-        if state == "checkpoint":
-            self._below.Barrier()  # a root may be many calls ahead of its readers
         self._link.close()
-        self._attached = None
-        if state != "checkpoint":
+        if state == "checkpoint":
+            self._below.Barrier()  # a root may have been many calls ahead of its readers
+        else:
             self.enable(self._below)
 
-    def _open(self, below: MPI.Intracomm, attached: Attached | None) -> None:
-        self._below, self._attached = below, attached
-        if attached is not None:
-            self._link.open(*attached, partial(exchange_tickets, below, self._place[1]))
 
-
-def exchange_tickets(below: MPI.Intracomm, size: int, ticket: int) -> array[int]:
-    """Tell the others which lane this rank has taken, and learn theirs."""
-    own = array("q", (ticket,))
-    tickets = own * size
-    below.Allgather(own, tickets)
-    return tickets
+for _slot in SLOTS:
+    setattr(SmModule, _slot, property(attrgetter("_link.serve")))

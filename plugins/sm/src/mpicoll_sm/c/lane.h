@@ -47,6 +47,12 @@ enum { INDEX_BITS = 16, NO_TICKET = -1 };
 
 static inline int ticket_index(int64_t ticket) { return ticket & ((1 << INDEX_BITS) - 1); }
 
+/* The tickets of a communicator's ranks are kept in a bytearray. */
+static inline int64_t ticket_of(PyObject *tickets, Py_ssize_t rank)
+{
+    return ((const int64_t *)PyByteArray_AS_STRING(tickets))[rank];
+}
+
 typedef struct {
     _Alignas(4096) char partial[SCRATCH_BYTES]; /* of a fold */
     char operand[SCRATCH_BYTES];
@@ -59,7 +65,7 @@ typedef struct {
     sm_scratch *scratch;
     uint64_t cell_steps[CELLS]; /* the last step that used each cell */
     PyObject *readers;          /* the segments of its last communicator, which may be reading it still... */
-    int64_t *tickets;           /* ...and their tickets */
+    PyObject *tickets;          /* ...and their tickets */
 } sm_lease;
 
 /* A mapping of a process's file. This process's own has the pool of lanes too. */
@@ -83,6 +89,6 @@ static inline sm_segment *segment_of(PyObject *segments, Py_ssize_t rank)
 /* These need the GIL, which is the pool's lock. None of them waits. */
 int64_t take_lane(sm_segment *own);
 void return_unused_lane(sm_segment *own, int64_t ticket);
-void release_lane(PyObject *segments, int rank, int64_t *tickets); /* takes over `tickets` */
+void release_lane(PyObject *segments, int rank, PyObject *tickets);
 
 #endif

@@ -1,4 +1,5 @@
 /* The extension module, and Link: the slots of one communicator. */
+#define PY_SSIZE_T_CLEAN
 #include "collectives.h"
 
 #include <pthread.h>
@@ -10,20 +11,21 @@ const mpicoll_api *api;
 static PyObject *path_names[PATHS];
 
 typedef struct {
-    PyObject_HEAD
+    PyObject_VAR_HEAD
     PyObject *segments, *pids; /* by rank; NULL while closed */
-    PyObject *exchange;        /* ticket -> the tickets of all ranks, as a buffer */
-    int64_t *tickets;          /* NULL without a lane */
+    PyObject *below;           /* the communicator as the modules below sm serve it */
+    PyObject *tickets;         /* NULL without a lane */
     int retry_in;
     bool busy; /* in a call, or left by one that broke off */
     sm_port port;
+    sm_peer peers[];
 } sm_link;
 
 static void leave_lane(sm_link *self)
 {
     if (self->tickets && !sm_forked)
         release_lane(self->segments, self->port.rank, self->tickets);
-    self->tickets = NULL;
+    Py_CLEAR(self->tickets);
 }
 
 static void enter_lanes(sm_link *self)
@@ -31,11 +33,11 @@ static void enter_lanes(sm_link *self)
     sm_port *port = &self->port;
     for (int rank = 0; rank < port->size; rank++)
         port->peers[rank] = (sm_peer){
-            .lane = &segment_of(self->segments, rank)->file->lanes[ticket_index(self->tickets[rank])],
-            .pid = self->pids ? PyLong_AsLong(PyTuple_GET_ITEM(self->pids, rank)) : 0,
+            .lane = &segment_of(self->segments, rank)->file->lanes[ticket_index(ticket_of(self->tickets, rank))],
+            .pid = port->single_copy ? PyLong_AsLong(PyTuple_GET_ITEM(self->pids, rank)) : 0,
         };
     port->lane = (sm_lane *)port->peers[port->rank].lane;
-    port->lease = &segment_of(self->segments, port->rank)->leases[ticket_index(self->tickets[port->rank])];
+    port->lease = &segment_of(self->segments, port->rank)->leases[ticket_index(ticket_of(self->tickets, port->rank))];
     port->step = port->first_step = LEAP;
     port->horizon = port->slot = port->slot_used = port->cell_used = 0;
     memset(port->slot_steps, 0, sizeof port->slot_steps);
@@ -46,41 +48,40 @@ static void enter_lanes(sm_link *self)
 static int find_lanes(sm_link *self)
 {
     sm_segment *own = segment_of(self->segments, self->port.rank);
-    size_t nbytes = self->port.size * sizeof(int64_t);
-    int64_t *tickets = PyMem_Malloc(nbytes), ticket = tickets ? take_lane(own) : NO_TICKET;
-    PyObject *answer = PyObject_CallFunction(self->exchange, "L", (long long)ticket);
-    Py_buffer all;
-    int status = answer ? PyObject_GetBuffer(answer, &all, PyBUF_SIMPLE) : -1;
-    Py_XDECREF(answer);
-    if (status < 0) {
-        PyMem_Free(tickets);
+    PyObject *tickets = PyByteArray_FromStringAndSize(NULL, self->port.size * sizeof(int64_t));
+    if (!tickets)
+        return -1;
+    int64_t ticket = take_lane(own);
+    PyObject *none = PyObject_CallMethod(self->below, "Allgather", "y#O", &ticket, (Py_ssize_t)sizeof ticket, tickets);
+    if (!none) {
+        Py_DECREF(tickets);
         return -1; /* the lane stays taken, since others may have its ticket */
     }
-    bool agreed = true;
+    Py_DECREF(none);
     for (int rank = 0; rank < self->port.size; rank++)
-        agreed &= ((const int64_t *)all.buf)[rank] != NO_TICKET;
-    if (agreed) {
-        self->tickets = memcpy(tickets, all.buf, nbytes);
-        enter_lanes(self);
-    } else {
-        PyMem_Free(tickets);
-        return_unused_lane(own, ticket);
-        self->retry_in = RETRY_CALLS;
-    }
-    PyBuffer_Release(&all);
+        if (ticket_of(tickets, rank) == NO_TICKET) {
+            Py_DECREF(tickets);
+            return_unused_lane(own, ticket);
+            self->retry_in = RETRY_CALLS;
+            return 0;
+        }
+    self->tickets = tickets;
+    enter_lanes(self);
     return 0;
 }
 
 static PyObject *raise_fault(const sm_port *port)
 {
+    static const char *raisers[] = {
+        [FAULT_MISMATCH] = "mismatch", [FAULT_COPY] = "copy_failed", [FAULT_TRUNCATED] = "truncated"};
     if (port->fault == FAULT_RAISED)
         return NULL;
     if (port->fault == FAULT_NO_MEMORY)
         return PyErr_NoMemory();
     PyObject *faults = PyImport_ImportModule("mpicoll_sm.faults");
     if (faults) {
-        const char *name = port->fault == FAULT_COPY ? "copy_failed" : port->fault == FAULT_MISMATCH ? "mismatch" : "truncated";
-        Py_XDECREF(PyObject_CallMethod(faults, name, "Oii", port->call, port->culprit, port->error_number));
+        Py_XDECREF(PyObject_CallMethod(faults, raisers[port->fault], "Oii", port->call, port->culprit,
+                                       port->error_number));
         Py_DECREF(faults);
     }
     return NULL;
@@ -163,53 +164,62 @@ static PyObject *link_close(sm_link *self, PyObject *Py_UNUSED(none))
         leave_lane(self);
         Py_CLEAR(self->segments);
         Py_CLEAR(self->pids);
-        Py_CLEAR(self->exchange);
+        Py_CLEAR(self->below);
     }
     Py_RETURN_NONE;
 }
 
+static void open_link(sm_link *self, PyObject *segments, PyObject *pids, PyObject *below)
+{
+    self->segments = Py_NewRef(segments);
+    self->pids = Py_NewRef(pids);
+    self->below = Py_NewRef(below);
+    self->port.single_copy = pids != Py_None;
+    self->retry_in = 0;
+}
+
 static PyObject *link_open(sm_link *self, PyObject *args)
 {
-    PyObject *segments, *pids, *exchange;
-    if (!PyArg_ParseTuple(args, "O!OO", &PyTuple_Type, &segments, &pids, &exchange))
+    PyObject *segments, *pids, *below;
+    if (!PyArg_ParseTuple(args, "O!OO", &PyTuple_Type, &segments, &pids, &below))
         return NULL;
     if (self->segments || PyTuple_GET_SIZE(segments) != self->port.size)
         return PyErr_Format(PyExc_RuntimeError, "only a closed link opens, with a segment for each rank");
-    self->segments = Py_NewRef(segments);
-    self->port.single_copy = pids != Py_None;
-    self->pids = self->port.single_copy ? Py_NewRef(pids) : NULL;
-    self->exchange = Py_NewRef(exchange);
-    self->retry_in = 0;
+    open_link(self, segments, pids, below);
     Py_RETURN_NONE;
+}
+
+static sm_link *make_link(PyTypeObject *type, int rank, int size, int degree)
+{
+    sm_link *self = (sm_link *)type->tp_alloc(type, size);
+    if (self)
+        self->port = (sm_port){.rank = rank, .size = size, .degree = degree, .peers = self->peers};
+    return self;
 }
 
 static PyObject *link_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
     int rank, size, degree;
-    if (!PyArg_ParseTuple(args, "iii", &rank, &size, &degree))
-        return NULL;
-    sm_link *self = (sm_link *)type->tp_alloc(type, 0);
-    if (!self)
-        return NULL;
-    self->port.rank = rank;
-    self->port.size = size;
-    self->port.degree = degree;
-    if (!(self->port.peers = PyMem_New(sm_peer, size))) {
-        Py_DECREF(self);
-        return PyErr_NoMemory();
-    }
-    return (PyObject *)self;
+    return PyArg_ParseTuple(args, "iii", &rank, &size, &degree) ? (PyObject *)make_link(type, rank, size, degree) : NULL;
+}
+
+static PyObject *link_duplicate(sm_link *self, PyObject *below)
+{
+    sm_link *twin = make_link(Py_TYPE(self), self->port.rank, self->port.size, self->port.degree);
+    if (twin && self->segments)
+        open_link(twin, self->segments, self->pids, below);
+    return (PyObject *)twin;
 }
 
 static void link_dealloc(sm_link *self)
 {
     Py_DECREF(link_close(self, NULL));
-    PyMem_Free(self->port.peers);
     Py_TYPE(self)->tp_free(self);
 }
 
 static PyMethodDef link_methods[] = {
-    {"open", (PyCFunction)link_open, METH_VARARGS, "Serve calls from now on: (segments, pids or None, exchange)."},
+    {"open", (PyCFunction)link_open, METH_VARARGS, "Serve calls from now on: (segments, pids or None, below)."},
+    {"duplicate", (PyCFunction)link_duplicate, METH_O, "The link for a Dup, given its `below`. Local."},
     {"close", (PyCFunction)link_close, METH_NOARGS, "Let go of the shared memory, and hand calls down. Local."},
     {"serve", (PyCFunction)link_serve, METH_O, "The slot of every blocking collective."},
     {NULL},
@@ -220,6 +230,7 @@ static PyTypeObject link_type = {
     .tp_name = "mpicoll_sm._sm.Link",
     .tp_doc = "One rank's end of a communicator: Link(rank, size, tree_degree). It starts closed.",
     .tp_basicsize = sizeof(sm_link),
+    .tp_itemsize = sizeof(sm_peer),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = link_new,
     .tp_dealloc = (destructor)link_dealloc,

@@ -52,16 +52,16 @@ static size_t whole_items(size_t limit, size_t unit)
     return Py_MAX(limit / grain * grain, unit);
 }
 
-static inline size_t piece_of(const mpicoll_call *call)
+static inline size_t piece_of(const mpicoll_call *call, size_t limit)
 {
-    return call->nbytes <= PIECE_BYTES ? (size_t)call->nbytes : whole_items(PIECE_BYTES, call->unit);
+    return (size_t)call->nbytes <= limit ? (size_t)call->nbytes : whole_items(limit, call->unit);
 }
 
 /* Every rank that wants the result folds all the operands: one hop. */
 static sm_path reduce_flat(sm_port *port, int root)
 {
     const mpicoll_call *call = port->call;
-    size_t total = call->nbytes, piece = piece_of(call);
+    size_t total = call->nbytes, piece = piece_of(call, root == EVERYONE ? SLOT_BYTES : PIECE_BYTES);
     for (size_t at = 0; at < total; at += piece, next_step(port)) {
         size_t nbytes = Py_MIN(piece, total - at);
         if (root != port->rank)
@@ -89,7 +89,7 @@ static int next_child(const sm_port *port, int child)
 static sm_path reduce_tree(sm_port *port, int root)
 {
     const mpicoll_call *call = port->call;
-    size_t total = call->nbytes, piece = piece_of(call);
+    size_t total = call->nbytes, piece = piece_of(call, PIECE_BYTES);
     int operands = 0;
     for (int child = port->rank; child < port->size; child = next_child(port, child))
         operands++;
@@ -304,7 +304,7 @@ static void scan_chain(sm_port *port, const char *input, char *result, size_t nb
 sm_path serve_scan(sm_port *port)
 {
     const mpicoll_call *call = port->call;
-    size_t total = call->nbytes, piece = piece_of(call);
+    size_t total = call->nbytes, piece = piece_of(call, PIECE_BYTES);
     if (total && total <= FLAT_SCAN_BYTES) {
         if (port->rank < port->size - 1)
             post_copy(port, call->input.address, total);

@@ -31,8 +31,7 @@ static int grow(sm_segment *own)
 
 static void forget_readers(sm_lease *lease)
 {
-    PyMem_Free(lease->tickets);
-    lease->tickets = NULL;
+    Py_CLEAR(lease->tickets);
     Py_CLEAR(lease->readers);
 }
 
@@ -43,7 +42,7 @@ static bool is_free(const sm_lease *lease)
     for (Py_ssize_t rank = 0; lease->readers && rank < PyTuple_GET_SIZE(lease->readers); rank++) {
         if (PyTuple_GET_ITEM(lease->readers, rank) == Py_None)
             continue;
-        int64_t ticket = lease->tickets[rank];
+        int64_t ticket = ticket_of(lease->tickets, rank);
         sm_lane *theirs = &segment_of(lease->readers, rank)->file->lanes[ticket_index(ticket)];
         if (atomic_load_explicit(&theirs->releases, memory_order_acquire) == (uint64_t)ticket >> INDEX_BITS)
             return false;
@@ -79,13 +78,13 @@ void return_unused_lane(sm_segment *own, int64_t ticket)
         own->leases[ticket_index(ticket)].taken = false;
 }
 
-void release_lane(PyObject *segments, int rank, int64_t *tickets)
+void release_lane(PyObject *segments, int rank, PyObject *tickets)
 {
     sm_segment *own = segment_of(segments, rank);
-    int index = ticket_index(tickets[rank]);
+    int index = ticket_index(ticket_of(tickets, rank));
     sm_lease *lease = &own->leases[index];
     atomic_fetch_add_explicit(&own->file->lanes[index].releases, 1, memory_order_release);
-    lease->tickets = tickets;
+    lease->tickets = Py_NewRef(tickets);
 
     /* Without the own segment, which would then keep itself alive. */
     if (!(lease->readers = PyTuple_New(PyTuple_GET_SIZE(segments)))) {
