@@ -120,7 +120,7 @@ from mpi4py import MPI
 MPI.COMM_WORLD = MPI.COMM_WORLD.Split(0, -MPI.COMM_WORLD.rank)
 """
     calls = "scatter:511 scatter:512 allgatherv:99 allgatherv:100 scan:999 scan:1:f8 iscan:1:f8 allreduce:24"
-    calls += " allreduce:25 iallreduce:25 allreduce:50 bcast:9 reduce:9 gatherv:9"
+    calls += " allreduce:25 iallreduce:25 allreduce:60:i2 allreduce:50 bcast:9 reduce:9 gatherv:9"
     mca = tuned(dynamic_rules_filename=path, reduce_algorithm="rabenseifner", verbose=1)
     return served(4, calls, prelude, mca=mca | {"coll": "tuned,native,basic"})
 
@@ -136,7 +136,9 @@ def test_rules_go_by_open_mpis_sizes(by_rules):
 def test_forced_then_rules_then_fixed(by_rules):
     ran, log = by_rules
     assert ran["reduce:9"] == "tuned rabenseifner"
-    assert ran["allreduce:25"] == ran["iallreduce:25"] == ran["gatherv:9"] == "native"
+    assert ran["allreduce:25"] == ran["iallreduce:25"] == "native"
+    assert ran["allreduce:60:i2"] != "native" and log.count("allreduce: native (chosen by") == 1
+    assert (ran["gatherv:9"] == "native") != ("gatherv: native (chosen by" in log)  # it needs large counts
     assert ran["allreduce:50"] == "tuned segmented_ring"
     assert "allreduce of 96 bytes on 4 ranks runs recursive_doubling: the fixed decision" in log
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from mpicoll import Call, output
+from mpicoll import output
 from mpicoll.coll import SharedModule, components
 from mpicoll.schedule import Algorithm, Shape
 
@@ -39,10 +39,6 @@ def substitute(shape: Shape) -> Algorithm | None:
     own = catalog.built_in(shape.collective)
     candidates = [own[_LOGARITHMIC[shape.collective]], *own.values()] if own else []
     return next((each for each in candidates if not each.lacks(shape)), None)
-
-
-def to_native(call: Call) -> Any:
-    return call.hand_down(to="native")
 
 
 def report(shape: Shape, nbytes: int, choice: Algorithm | str, why: str) -> None:

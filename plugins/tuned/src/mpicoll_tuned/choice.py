@@ -10,7 +10,7 @@ from mpicoll import Call, Module
 from mpicoll.schedule import COLLECTIVES, Algorithm, Shape
 
 from . import catalog, settings
-from .base import TunedModule, out, report, substitute, to_native
+from .base import TunedModule, out, report, substitute
 from .rules import MessageRules, Rule, RuleSet, distribution_of
 from .rules.numbers import NATIVE, rule_bytes
 from .shared_rules import shared_rules
@@ -84,7 +84,7 @@ class ChosenModule(TunedModule):
     def _choose(self, shape: Shape, nbytes: int, name: str, why: str, rule: Rule | None = None) -> Choice:
         if name == NATIVE and self.native_below:
             report(shape, nbytes, NATIVE, why)
-            return to_native
+            return partial(_ask_native, why, shape.rank == 0)
         algorithm = None if name == NATIVE else _configured(shape.collective, name, rule)
         if missing := algorithm.lacks(shape) if algorithm else "a place among the components in use":
             algorithm = algorithm and substitute(shape)
@@ -97,6 +97,14 @@ class ChosenModule(TunedModule):
         if algorithm:
             report(shape, nbytes, algorithm, why)
         return algorithm
+
+
+def _ask_native(why: str, speaks: bool, call: Call) -> Any:
+    """Native refuses what its library cannot do or gets wrong, which only the call itself shows."""
+    answer = call.hand_down(to=NATIVE)
+    if speaks and call.served_by != NATIVE:
+        out.warn(f"{call.collective}: native ({why}) does not take some calls; {call.served_by} serves those")
+    return answer
 
 
 def _configured(collective: str, name: str, rule: Rule | None) -> Algorithm:

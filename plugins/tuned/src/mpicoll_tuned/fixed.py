@@ -5,12 +5,12 @@ from __future__ import annotations
 from functools import lru_cache, partial
 from typing import Any
 
-from mpicoll import Module
+from mpicoll import Call, Module
 from mpicoll.schedule import Order, Shape
 
 from . import catalog, settings
 from .algorithms import COLLECTIVES
-from .base import TunedModule, report, substitute, to_native
+from .base import TunedModule, report, substitute
 from .thresholds import Band, bands
 
 
@@ -18,6 +18,10 @@ from .thresholds import Band, bands
 def fixed_module(rank: int, size: int, one_host: bool) -> Module:
     """Kept for each rank, so that like communicators share the schedules that have been built."""
     return FixedModule(size, one_host)
+
+
+def _to_native(call: Call) -> Any:
+    return call.hand_down(to="native")
 
 
 class FixedModule(TunedModule):
@@ -34,7 +38,7 @@ class FixedModule(TunedModule):
     def _choose(self, listed: list[Band], shape: Shape, nbytes: int) -> Any:
         if self.native_below and shape.order is not Order.SERIAL:
             report(shape, nbytes, "native", "the fixed decision, since a fabric between hosts may offload it")
-            return to_native
+            return _to_native
         band = next(band for band in reversed(listed) if band.start <= nbytes)
         wanted = catalog.built_in(shape.collective)[band.name].with_options(**band.options)
         algorithm = substitute(shape) if wanted.lacks(shape) else wanted
