@@ -9,19 +9,25 @@ from mpi4py import MPI
 
 from .context import context_of
 from .selection import legal_slots
-from .table import Served
+from .table import Served, Table
+
+
+def _table(comm: MPI.Comm) -> Table:
+    """A module's view answers for the modules below it."""
+    context, own = context_of(comm), getattr(comm, "_table", None)
+    return own if isinstance(own, Table) and own.is_view else context.table
 
 
 def providers(comm: MPI.Comm) -> dict[str, str]:
     """For each slot, the component that gets its calls first. That one may hand some of them down."""
-    context = context_of(comm)
-    slots = legal_slots(bool(context.group.remote_size), isinstance(context.comm, MPI.Topocomm))
-    return {slot.name: chain[0][0] for slot in slots if (chain := context.table.chain(slot.number))}
+    table = _table(comm)
+    slots = legal_slots(bool(table.group.remote_size), isinstance(table.context.comm, MPI.Topocomm))
+    return {slot.name: chain[0][0] for slot in slots if (chain := table.chain(slot.number))}
 
 
 def components(comm: MPI.Comm) -> list[str]:
     """The components with a module on this communicator, from the highest priority down."""
-    return list(dict.fromkeys(layer.name for layer, _ in reversed(context_of(comm).enabled)))
+    return list(dict.fromkeys(layer.name for layer in _table(comm).stack))
 
 
 def hosts(comm: MPI.Comm) -> list[int]:
@@ -32,7 +38,7 @@ def hosts(comm: MPI.Comm) -> list[int]:
 @contextmanager
 def trace(comm: MPI.Comm) -> Iterator[list[Served]]:
     """Gives a list that grows by (slot, served_by, algorithm) with each call on the communicator."""
-    table = context_of(comm).table
+    table = _table(comm)
     calls: list[Served] = []
     table.traces = [*table.traces, calls]
     table.traced = True

@@ -168,6 +168,7 @@ class _Lowering:
 
     def finish(self) -> list[Step]:
         self.make_copies(self.table.get(RESULT, ()))  # first, so that they overlap the last messages
+        self.settle(*(transfer for transfer in self.in_flight if transfer.folds))
         self.settle(*self.in_flight)
         return self.steps
 

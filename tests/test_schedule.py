@@ -1,0 +1,97 @@
+"""The builder, without MPI."""
+
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mpicoll.schedule import COMMUTATIVE, Order, ScheduleError, Shape, algorithm
+from mpicoll.schedule.opening import open_schedule
+from mpicoll.schedule.program import Opcode, Ruler
+from mpicoll.schedule.regions import INPUT, RESULT
+
+
+def build(function, collective="allreduce", **shape):
+    return algorithm(collective)(function).build(Shape(collective, 1, 4, **shape))
+
+
+def opcodes(program):
+    return " ".join(step.opcode.name for step in program.steps)
+
+
+@given(st.integers(0, 2**36), st.integers(1, 64), st.sampled_from([1, 8, 24]))
+def test_a_split_covers_every_item_once_in_nearly_equal_parts(count, parts, unit):
+    ruler, blocks = Ruler(count * unit, unit), open_schedule(Shape("allreduce", 0, 1)).result.split(parts)
+    cuts = [ruler.at(block.spans[0].lo) for block in blocks] + [ruler.at(blocks[-1].spans[0].hi)]
+    sizes = [(end - start) / unit for start, end in pairwise(cuts)]
+    assert cuts[0] == 0 and sum(sizes) == count
+    assert all(size.is_integer() and abs(size - count / parts) < 1.1 for size in sizes)
+
+
+def exchange(s):
+    s.send(s.result, to=0)
+    s.recv_reduce(s.result, source=0)
+
+
+def test_the_input_is_sent_from_where_it_lies_and_nothing_is_copied():
+    program = build(exchange)
+    assert opcodes(program) == "SEND RECV WAIT REDUCE WAIT"
+    assert [span.buffer for span in program.steps[0].spans] == [INPUT]
+    assert [span.buffer for span in program.steps[3].spans] == [RESULT, INPUT, RESULT]
+    assert not program.scratch
+
+
+def test_in_place_the_fold_waits_for_the_send():
+    assert opcodes(build(exchange, in_place=True)) == "SEND RECV WAIT WAIT REDUCE"
+
+
+def test_a_step_waits_only_for_steps_that_touch_its_blocks():
+    def steps(s):
+        s.recv_reduce(s.blocks[0], source=0)
+        s.send(s.blocks[1], to=2)
+        s.send(s.blocks[0], to=2)
+
+    assert opcodes(build(steps, in_place=True)).startswith("RECV SEND WAIT REDUCE SEND")
+
+
+def test_a_pipeline_is_a_loop():
+    def steps(s):
+        with s.pipeline(1024):
+            exchange(s)
+
+    program = build(steps)
+    assert (program.steps[0].opcode, len(program.steps)) == (Opcode.PIPELINE, 6)
+
+
+def overlapping_pipeline(s):
+    with s.pipeline(64):
+        s.recv(s.blocks[0], 0)
+        s.send(s.result, 2)
+
+
+@pytest.mark.parametrize(
+    ("collective", "steps", "cause"),
+    [
+        ("allreduce", lambda s: s.recv(s.input, 0), r"test_schedule.py:\d+: the input is read-only"),
+        ("allreduce", lambda s: s.copy(s.blocks[0], s.result), "differ in size"),
+        ("allreduce", lambda s: s.copy(s.blocks[0], s.blocks[1]), "different parts of a split"),
+        ("allreduce", lambda s: s.blocks[0:5], "5 blocks of 4"),
+        ("allreduce", overlapping_pipeline, "must not overlap"),
+        ("gatherv", lambda s: s.recv(s.blocks[2], 2), "only the root knows"),
+    ],
+)
+def test_an_impossible_step_is_refused_with_its_cause(collective, steps, cause):
+    with pytest.raises(ScheduleError, match=cause):
+        build(steps, collective)
+
+
+def test_restrictions_and_options_are_declared():
+    @algorithm("allreduce", needs=COMMUTATIVE)
+    def mine(s, *, segment=0): ...
+
+    assert mine.lacks(Shape("allreduce", 0, 4)) is None
+    assert mine.lacks(Shape("allreduce", 0, 4, order=Order.RANK)) == "a commutative operator"
+    assert mine.with_options(segment=8).options == {"segment": 8}
+    with pytest.raises(TypeError, match="no option 'radix'"):
+        mine.with_options(radix=2)
