@@ -137,6 +137,12 @@ def test_like_choices_join_and_the_default_gets_no_rule():
     assert results((DEFAULT, 0, UNBOUNDED)).merged_into(RuleSet()).blocks == {}
 
 
+def test_the_last_look_can_withdraw_a_change():
+    run = results((RING, 0, 9), (RING, 10, 19))
+    run.record(Answer(run.answers[0].question, Outcome(DEFAULT, 1, 1)))
+    assert names(run.merged_into(RuleSet()), 2, "single-node", 0, 10) == [None, "ring"]
+
+
 def test_merging_changes_only_what_was_measured():
     old = RuleSet({"allreduce": [Block([LINEAR])], "bcast": [Block([Rule("chain")])]})
     run = results((RING, 10, 19), (DEFAULT, 20, 29))

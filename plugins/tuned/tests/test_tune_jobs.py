@@ -29,7 +29,7 @@ RIGGED = """
         "The fastest, and wrong."
 
     def dawdle(call):
-        time.sleep(0.004)
+        time.sleep(0.02)
         return call.hand_down()
 
     class Slow:

@@ -34,6 +34,8 @@ def with_progress(events: Iterable[Event], questions: Sequence[Question]) -> Ite
             if isinstance(event, Wrong):
                 where = f"{event.collective} of {format_size(event.size)}"
                 screen.print(f"mpicoll: warning: leaving out {event.algorithm}: a wrong result for {where}")
+            elif done == len(questions):
+                bar.update(task, description="racing the changes once more", refresh=True)
             elif isinstance(event, Answer):
                 done, name = done + 1, event.question.collective
                 bar.update(task, completed=done, description=f"{name} {_measured(event)}", refresh=True)
@@ -56,7 +58,7 @@ def show_tuned(results: Results) -> None:
             f" At the others, rules gain {geometric_mean(changed):.2f}x (geometric mean), "
             f"and up to {max(changed):.2f}x."
         )
-    _console().print(_title(results.job), table, summary, sep="\n")
+    _show(results.job, table, summary)
 
 
 def show_checked(results: Results) -> bool:
@@ -75,13 +77,19 @@ def show_checked(results: Results) -> bool:
         f"The file is more than {TOLERANCE - 1:.0%} behind the best candidate at {_share(len(late), gains)}: "
         f"{geometric_mean(gains) - 1:.1%} behind on average, and {max(gains) - 1:.0%} at most."
     )
-    _console().print(_title(results.job), table, summary, sep="\n")
+    _show(results.job, table, summary)
     return not late
 
 
 def _console(stderr: bool = False) -> Console:
     wide = not (sys.stderr if stderr else sys.stdout).isatty()
     return Console(stderr=stderr, markup=False, highlight=False, width=200 if wide else None)
+
+
+def _show(job: Job, table: Table, summary: str) -> None:
+    screen = _console()
+    screen.print(_title(job), table)
+    screen.print(summary, soft_wrap=True)
 
 
 def _table(*names: str) -> Table:

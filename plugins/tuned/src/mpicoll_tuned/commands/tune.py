@@ -18,7 +18,7 @@ from ..tuner import session
 from ..tuner.output import Output
 from ..tuner.plan import SECONDS, Plan, spans_around
 from ..tuner.profile import Profile
-from ..tuner.results import Answer, Events, Job, Results, Wrong
+from ..tuner.results import Events, Job, Results
 from . import tables
 
 INTERRUPTED = 130
@@ -134,10 +134,7 @@ def _follow(events: Events, plan: Plan, target: Output | None) -> None:
     try:
         with closing(events):
             for event in tables.with_progress(events, plan.questions(job.ranks)):
-                if isinstance(event, Answer):
-                    results.answers.append(event)
-                elif isinstance(event, Wrong):
-                    results.wrong.append(event)
+                results.record(event)
                 if target and results.answers:
                     target.save(results)
     except KeyboardInterrupt:

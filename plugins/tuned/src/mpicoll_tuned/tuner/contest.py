@@ -59,6 +59,16 @@ def _harmless(challenger: Time, holder: Time) -> bool:
     return all(ours <= theirs * TOLERANCE for ours, theirs in zip(challenger.each, holder.each))
 
 
+def confirm(track: Track, choice: Rule, seconds: float) -> Outcome:
+    """The choice if it beats the default stack in a race of just those two, and else the default stack."""
+    times = track([DEFAULT, choice], seconds)
+    return _outcome(times, choice if beats(times[choice], times[DEFAULT]) else DEFAULT)
+
+
+def _outcome(times: dict[Rule, Time], choice: Rule) -> Outcome:
+    return Outcome(choice, times[choice].seconds, times[DEFAULT].seconds)
+
+
 class Contest:
     """The questions of one collective, from small sizes to large. It remembers how the candidates fared."""
 
@@ -78,11 +88,9 @@ class Contest:
         choice = min(winners, key=lambda each: times[each].seconds, default=DEFAULT)
         if self._last_choice in winners and times[self._last_choice].seconds < times[choice].seconds * TIE:
             choice = self._last_choice  # one rule for both sizes
-        if winners:
-            times = track([DEFAULT, choice], 0.3 * seconds)
-            choice = choice if beats(times[choice], times[DEFAULT]) else DEFAULT
-        self._last_choice = choice
-        return Outcome(choice, times[choice].seconds, times[DEFAULT].seconds)
+        outcome = confirm(track, choice, 0.3 * seconds) if winners else _outcome(times, DEFAULT)
+        self._last_choice = outcome.choice
+        return outcome
 
     def check(self, track: Track, candidates: Sequence[Rule], size: int, seconds: float) -> Outcome:
         """The best candidate against the file. The fastest of many has also had luck, so it runs again."""

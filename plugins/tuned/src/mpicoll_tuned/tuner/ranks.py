@@ -1,6 +1,6 @@
 """What the ranks do: check each candidate's result, and time those that are right. All is collective."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from time import monotonic
@@ -15,10 +15,10 @@ from mpicoll.jobs import JobError
 from mpicoll.schedule import Shape
 
 from .. import catalog
-from ..rules import Block, Rule, RulesError, RuleSet, read
+from ..rules import Rule, RulesError, RuleSet, read
 from ..rules.numbers import NATIVE
 from .candidates import candidates
-from .contest import DEFAULT, FILE, Contest, Time
+from .contest import DEFAULT, FILE, Contest, Time, confirm
 from .plan import Plan, Question, blocks_in
 from .results import Answer, Event, Job, Wrong
 from .stacks import Stacks
@@ -26,6 +26,7 @@ from .stacks import Stacks
 # For one size: less measures only noise, and more adds nothing.
 LEAST_SECONDS = 0.01
 MOST_SECONDS = 2.0
+LAST_LOOK = 0.1  # the share of a run in which each change is raced once more
 
 
 def carry_out(plan: Plan) -> Iterator[Event]:
@@ -40,29 +41,51 @@ def carry_out(plan: Plan) -> Iterator[Event]:
     if plan.check:
         standing[FILE] = stacks.under(_read_for_all(library, plan.check))
     questions = plan.questions(library.size)
-    budget = _Budget(library, plan.seconds, questions)
+    budget = _Budget(library, plan.seconds * (1 if plan.check else 1 - LAST_LOOK), questions)
+    changes = []
     for collective, its_questions in groupby(questions, lambda question: question.collective):
-        own = {
-            rule: stacks.under(RuleSet({collective: [Block([rule])]}))
-            for rule in candidates(Shape(collective, library.rank, library.size), library.allgather)
-            if rule.algorithm != NATIVE or NATIVE in stacks.components
-        }
-        contest = Contest()
-        for question in its_questions:
-            size, track = max(question.sizes), _Track(library, standing | own, question)
-            entered = [rule for rule in own if rule not in contest.dropped and 2 * rule.segsize <= size]
-            for rule in (*standing, *entered):
-                if not track.is_right(rule):
-                    if rule in standing:
-                        whose = "the default stack" if rule == DEFAULT else "the rules file's choice"
-                        raise JobError(f"{whose} gives a wrong result for {collective} of {size} bytes")
-                    contest.dropped |= {each for each in own if each.algorithm == rule.algorithm}
-                    yield Wrong(collective, str(rule.algorithm), size)
-            entered = [rule for rule in entered if rule not in contest.dropped and track.runs(rule)]
-            decide = contest.check if plan.check else contest.tune
-            yield Answer(question, decide(track, entered, size, budget.share(question)))
-        for comm in own.values():
-            comm.Free()
+        for event in _contest(stacks, standing, collective, its_questions, budget):
+            yield event
+            if isinstance(event, Answer) and event.outcome.choice != DEFAULT and not plan.check:
+                changes.append(event)
+    # A machine has moods that last for seconds, as when the system moves ranks between cores.
+    budget = _Budget(library, plan.seconds * LAST_LOOK, [answer.question for answer in changes])
+    for question, (choice, *_) in changes:
+        comm = stacks.choosing(question.collective, choice)
+        track = _Track(library, {DEFAULT: stacks.default, choice: comm}, question)
+        yield Answer(question, confirm(track, choice, budget.share(question)))
+        comm.Free()
+
+
+def _contest(
+    stacks: Stacks,
+    standing: dict[Rule, MPI.Intracomm],
+    collective: str,
+    questions: Iterable[Question],
+    budget: "_Budget",
+) -> Iterator[Event]:
+    library, contest = stacks.library, Contest()
+    decide = contest.check if FILE in standing else contest.tune
+    own = {
+        rule: stacks.choosing(collective, rule)
+        for rule in candidates(Shape(collective, library.rank, library.size), library.allgather)
+        if rule.algorithm != NATIVE or NATIVE in stacks.components
+    }
+    for question in questions:
+        size, track = max(question.sizes), _Track(library, standing | own, question)
+        entered = [rule for rule in own if rule not in contest.dropped and 2 * rule.segsize <= size]
+        for rule in standing:
+            if not track.is_right(rule):
+                whose = "the default stack" if rule == DEFAULT else "the rules file's choice"
+                raise JobError(f"{whose} gives a wrong result for {collective} of {size} bytes")
+        for rule in entered:
+            if rule not in contest.dropped and not track.is_right(rule):
+                contest.dropped |= {each for each in own if each.algorithm == rule.algorithm}
+                yield Wrong(collective, str(rule.algorithm), size)
+        entered = [rule for rule in entered if rule not in contest.dropped and track.runs(rule)]
+        yield Answer(question, decide(track, entered, size, budget.share(question)))
+    for comm in own.values():
+        comm.Free()
 
 
 class _Track:

@@ -41,6 +41,15 @@ class Results:
     answers: list[Answer] = field(default_factory=list)
     wrong: list[Wrong] = field(default_factory=list)
 
+    def record(self, event: Event) -> None:
+        """A later answer to a question takes the place of the earlier one."""
+        if isinstance(event, Wrong):
+            self.wrong.append(event)
+        elif isinstance(event, Answer):
+            asked = [answer.question for answer in self.answers]
+            at = asked.index(event.question) if event.question in asked else len(asked)
+            self.answers[at : at + 1] = [event]
+
     def runs(self) -> Iterator[tuple[str, Rule, list[Answer]]]:
         """Yield (collective, rule, its answers), joining neighbouring sizes that chose alike."""
         banned = {(each.collective, each.algorithm) for each in self.wrong}

@@ -10,7 +10,7 @@ from mpicoll.coll import components, framework
 
 from .. import component
 from ..choice import rules_module
-from ..rules import RuleSet, distribution_of
+from ..rules import Block, Rule, RuleSet, distribution_of
 
 
 class Stacks:
@@ -32,6 +32,10 @@ class Stacks:
         """Collective."""
         self._rules = rules
         return mpicoll.wrap(MPI.Intracomm(self.library.Split(0)))  # a Dup would inherit its modules
+
+    def choosing(self, collective: str, rule: Rule) -> MPI.Intracomm:
+        """Collective."""
+        return self.under(RuleSet({collective: [Block([rule])]}))
 
     @hookimpl
     def register_params(self) -> list[Param[Any]]:
