@@ -12,6 +12,8 @@ from hypothesis import settings
 
 from mpicoll import jobs
 
+pytest_plugins = ["tests.hosts"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
