@@ -20,7 +20,7 @@ def test_lanes(scenarios):
 
 
 def test_waiting(scenarios):
-    scenarios("root_runs_ahead_but_not_far", "waiting_drives_the_library", "interruption")
+    scenarios("root_runs_ahead_but_not_far", "waiting_drives_the_library")
 
 
 def test_life_of_the_memory(scenarios):
@@ -28,7 +28,7 @@ def test_life_of_the_memory(scenarios):
 
 
 def test_wrong_calls(scenarios):
-    scenarios("truncation", "mismatch")
+    scenarios("truncation", "mismatch", "interruption")
 
 
 def test_only_one_host_is_served(scenarios):

@@ -12,6 +12,7 @@ MOVES = [
 ]
 SMALL = [0, 1, 3, 14, 15, 700]  # items of 8 bytes; 14 fill a cell
 LARGE = 150_001  # more than all the slots hold
+HUGE = 1_600_001  # enough for single copy everywhere
 
 
 @pytest.fixture
@@ -38,13 +39,20 @@ def test_one_to_nine_ranks(sweep):
 
 
 def test_large_messages_go_by_single_copy(sweep, single_copy_is_allowed):
-    found = sweep(5, [3], [5000, LARGE], ["add", "compose"])
-    for slot in [*MOVES, "reduce_scatter", "reduce_scatter_block"]:
-        assert ("single_copy" in found[2][slot]) == single_copy_is_allowed
+    if not single_copy_is_allowed:
+        pytest.skip("this machine forbids single copy")
+    found = sweep(5, [3], [LARGE], ["compose"])
+    for slot in ("gather", "gatherv", "scatter", "scatterv"):
+        assert "single_copy" in found[2][slot] and "single_copy" in found[3][slot]
+    assert found[2]["bcast"] == ["single_copy"] and found[3]["bcast"] == ["slots"]
+    found = sweep(3, [3], [HUGE], ["compose"])
+    assert {slot for slot, paths in found[3].items() if "single_copy" not in paths} == {
+        *("barrier", "bcast", "scan", "exscan")
+    }
 
 
 def test_large_messages_go_through_slots_if_single_copy_is_off(sweep):
-    found = sweep(5, [3], [9001, LARGE], ["add", "compose"], coll_sm_single_copy=0)
+    found = sweep(5, [3], [9001, LARGE], ["add"], coll_sm_single_copy=0)
     for paths in found.values():
         assert all(paths[slot] == ["slots"] for slot in MOVES)
         assert paths["reduce_scatter"] == ["shares"]

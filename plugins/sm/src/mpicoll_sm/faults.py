@@ -19,14 +19,16 @@ class Truncated(MPI.Exception):
 
 def truncated(call: Call, rank: int, errno: int) -> NoReturn:
     error = Truncated(MPI.ERR_TRUNCATE)
-    error.cause = f"{call.slot.capitalize()}: message truncated: rank {rank} sent more than its block here holds"
+    error.cause = (
+        f"{call.slot.capitalize()}: message truncated: rank {rank} sent more than its block here holds"
+    )
     raise error
 
 
 def mismatch(call: Call, rank: int, errno: int) -> NoReturn:
     raise RuntimeError(
-        f"{call.slot.capitalize()}: rank {rank} is in another collective, or differs in root, size or IN_PLACE. "
-        "Run with coll_check_enable=1 to see who called what"
+        f"{call.slot.capitalize()}: rank {rank} is in another collective, "
+        "or differs in root, size or IN_PLACE. Run with coll_check_enable=1 to see who called what"
     )
 
 

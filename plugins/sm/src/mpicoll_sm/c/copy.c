@@ -83,14 +83,16 @@ static double cost_of(void (*copy)(char *, const char *, size_t), char *to, cons
 void copy_for_reader(sm_trial *trial, char *to, const char *from, size_t nbytes)
 {
     unsigned turn = trial->copies++ % 64;
-    if (turn == 0)
+    if (turn == 0) {
         trial->cached_cost = cost_of(copy_lines, to, from, nbytes);
-    else if (turn == 1) /* memory is slower for the reader too, so it must win by a margin */
-        trial->past_cache = cost_of(copy_past_cache, to, from, nbytes) * 1.25 < trial->cached_cost;
-    else if (trial->past_cache)
+    } else if (turn == 1) { /* memory is slower for the reader too, so it must win by a margin */
+        bool wins = cost_of(copy_past_cache, to, from, nbytes) * 1.4 < trial->cached_cost;
+        trial->memory_wins = wins ? Py_MIN(trial->memory_wins + 1, 2) : 0;
+    } else if (reader_is_far(trial)) {
         copy_past_cache(to, from, nbytes);
-    else
+    } else {
         copy_bytes(to, from, nbytes);
+    }
 }
 #else
 void copy_for_reader(sm_trial *Py_UNUSED(trial), char *to, const char *from, size_t nbytes)

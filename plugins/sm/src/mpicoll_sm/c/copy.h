@@ -52,9 +52,11 @@ void copy_past_cache(char *to, const char *from, size_t nbytes);
  * machine above all, and it changes as processes move: so two in every few copies are timed, one each way. */
 typedef struct {
     unsigned copies;
-    bool past_cache;
+    int memory_wins; /* in a row, up to 2: once may be chance */
     double cached_cost;
 } sm_trial;
+
+static inline bool reader_is_far(const sm_trial *trial) { return trial->memory_wins == 2; }
 
 void copy_for_reader(sm_trial *trial, char *to, const char *from, size_t nbytes);
 

@@ -200,7 +200,9 @@ static sm_link *make_link(PyTypeObject *type, int rank, int size, int degree)
 static PyObject *link_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
     int rank, size, degree;
-    return PyArg_ParseTuple(args, "iii", &rank, &size, &degree) ? (PyObject *)make_link(type, rank, size, degree) : NULL;
+    if (!PyArg_ParseTuple(args, "iii", &rank, &size, &degree))
+        return NULL;
+    return (PyObject *)make_link(type, rank, size, degree);
 }
 
 static PyObject *link_duplicate(sm_link *self, PyObject *below)

@@ -39,14 +39,17 @@ typedef struct {
 } sm_move;
 
 /* When all ranks send, none is idle, and two copies through a shared cache beat the kernel's one until the blocks
- * outgrow it. The trial knows whether there is such a cache. It sees no lent block, so it is begun again at times. */
+ * outgrow it. The trial knows whether there is such a cache. It sees no lent block, so now and then it gets one. */
 static inline size_t lend_to_all_from(sm_port *port, size_t longest)
 {
     if (longest < LEND_BYTES)
         return LEND_BYTES;
-    if (port->trial.past_cache && ++port->loans % 32 == 0)
-        port->trial = (sm_trial){0};
-    return port->trial.past_cache ? LEND_BYTES : Py_MAX(LEND_BYTES, LEND_NEARBY_BYTES / (port->size - 1));
+    if (reader_is_far(&port->trial)) {
+        if (++port->loans % 32)
+            return LEND_BYTES;
+        port->trial.copies = 0;
+    }
+    return Py_MAX(LEND_BYTES, LEND_NEARBY_BYTES / (port->size - 1));
 }
 
 static inline sm_move plan(sm_port *port, size_t longest)
