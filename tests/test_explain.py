@@ -72,7 +72,7 @@ def test_a_sample_of_ranks_comes_close_to_all(which, monkeypatch):
     estimate = cost_on(45, which)
     assert estimate.sampled and not exact.sampled
     assert (estimate.steps, estimate.sent) == pytest.approx((exact.steps, exact.sent))
-    assert estimate.seconds == pytest.approx(exact.seconds, rel=0.05)
+    assert 0.9 < estimate.seconds / exact.seconds < 1.001  # a rank that plays alone waits for nobody
 
 
 def explain(*args):
@@ -127,6 +127,7 @@ def test_bad_arguments_are_named(args, message):
     assert message in done.stderr
 
 
+@pytest.mark.slow
 def test_the_table_in_the_docs_is_current():
     page = subprocess.run(
         [sys.executable, ROOT / "docs/algorithms.py"], capture_output=True, check=True

@@ -1,4 +1,4 @@
-"""mpicoll new. Installing what it writes with pip is in test_kit_installs.py."""
+"""mpicoll new. test_kit_installs.py installs what it writes with pip, and runs its tests."""
 
 import os
 import subprocess
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from mpicoll.testing import assert_conforms, assert_proved, assert_topo_conforms
+from mpicoll.testing import assert_conforms, assert_topo_conforms
 
 
 def new(folder, *args):
@@ -31,9 +31,8 @@ def write_and_show(folder, monkeypatch, framework, *flags):
     monkeypatch.setenv("PYTHONPATH", str(package / "src"), prepend=os.pathsep)
 
 
-def test_a_new_component_is_proved_and_serves(tmp_path, monkeypatch):
+def test_a_new_component_serves(tmp_path, monkeypatch):
     write_and_show(tmp_path, monkeypatch, "coll")
-    assert_proved("my_own")
     assert ("iallreduce", "my_own", "ring", 2, 0) in assert_conforms("my_own", ranks=2, rounds=2)
 
 

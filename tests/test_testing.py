@@ -99,5 +99,7 @@ from mpicoll import hookimpl, topo
 def comm_query():
     return topo.Module(50, cart_shift=lambda grid, direction, disp: (0, 0))
 """
-    with pytest.raises(AssertionError, match=r"Shift\(0, 1\) is \(0, 0\)"):
+    with pytest.raises(
+        AssertionError, match=r"what Neighbor_allgather brings is \[None, None\], not \[0, 0\]"
+    ):
         assert_topo_conforms(component(source), ranks=1)

@@ -66,7 +66,7 @@ def _grids(world: MPI.Intracomm, reorder: bool) -> None:
 
 def _graph(world: MPI.Intracomm, reorder: bool) -> None:
     for size in sorted({world.Get_size(), max(1, world.Get_size() - 1)}):
-        neighbors = [sorted({(node + d) % size for d in (-3, -1, 1, 3)} - {node}) for node in range(size)]
+        neighbors = [sorted({(node + d) % size for d in (-3, -1, 1, 3)}) for node in range(size)]
         index, edges = list(accumulate(map(len, neighbors))), [to for each in neighbors for to in each]
         graph = world.Create_graph(index, edges, reorder)
         _check_members(world, graph, size, world.Graph_map(index, edges) if reorder else _kept(world, size))
