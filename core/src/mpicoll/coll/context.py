@@ -68,7 +68,7 @@ class Context:
         if self.unsettled:
             self.unsettled = None
             for table in self._tables:
-                table.fast = not self.group.remote_size
+                table.fast = True
         self.comm.Set_attr(_key(), self)
 
     def disable_modules(self) -> None:

@@ -35,11 +35,11 @@ class Table(base.TableBase):
     def __init__(self, context: Context, stack: Stack) -> None:
         group = context.group
         _, rank, size, _, _, _, remote_size, sources, destinations, _ = group
-        fast = not remote_size and not context.unsettled
-        super().__init__(stack.chains, context.channel, rank, size, len(sources), len(destinations), fast)
         self.context, self.stack, self.group = context, stack, group
         self.peers = remote_size or size
         self.as_root = MPI.ROOT if remote_size else rank  # the `root` that makes this rank the root
+        numbers = rank, size, remote_size, self.as_root, len(sources), len(destinations)
+        super().__init__(stack.chains, context.channel, *numbers, not context.unsettled)
 
     def chain(self, number: int) -> Chain:
         return self.stack.chain(BY_NUMBER[number], self.channel.wire.progresses_alone)

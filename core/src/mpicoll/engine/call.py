@@ -94,7 +94,7 @@ class Call(base.CallBase):
     @property
     def input(self) -> np.ndarray | None:
         """The data to send as one flat array, of `dtype` or else bytes. IN_PLACE, it overlaps `result`."""
-        return self._flat(self._arguments.staging.input)
+        return self._flat(self._lend_input())
 
     @property
     def result(self) -> np.ndarray | None:
@@ -103,7 +103,7 @@ class Call(base.CallBase):
 
     @property
     def input_blocks(self) -> list[np.ndarray]:
-        return self._blocks(self._arguments.staging.input)
+        return self._blocks(self._lend_input())
 
     @property
     def result_blocks(self) -> list[np.ndarray]:
@@ -136,8 +136,14 @@ class Call(base.CallBase):
     def _unit(self) -> int:
         return _unit_of(self._arguments)
 
+    def _lend_input(self) -> Dense:
+        known = self._as_it_lies(False)
+        return Dense._make(known) if known else self._arguments.staging.input
+
     def _lend_result(self) -> Dense:
         """If it has to be packed, it is unpacked when the slot returns without having handed down."""
+        if known := self._as_it_lies(True):
+            return Dense._make(known)
         staging = self._arguments.staging
         if staging.unpacks and not self._result_lent:
             self._result_lent = True

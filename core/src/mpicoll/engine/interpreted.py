@@ -47,6 +47,9 @@ class CallBase:
         finally:
             self._position, self._result_lent = caller, False
 
+    def _as_it_lies(self, result: bool) -> Any:
+        return None
+
     def _dispatch(self) -> Any:
         result = self._pass_to(0)
         if self._table.traced:

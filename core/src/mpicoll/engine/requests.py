@@ -18,7 +18,8 @@ compiled: Any = None
 class Request(MPI.Request):
     """A generalized request. Its own methods do the work inline; otherwise a progress thread does."""
 
-    __slots__ = ("_run",)
+    __slots__ = ("_kept", "_run")
+    _kept: Any
     _run: Any
 
     def __init__(self, request: MPI.Request | None = None) -> None:
@@ -27,7 +28,9 @@ class Request(MPI.Request):
     def Wait(self, status: MPI.Status | None = None) -> Any:
         if self._run:
             self._run.wait()
-        return MPI.Request.Wait(self, status)
+        MPI.Request.Wait(self, status)
+        self._kept = None
+        return True
 
     def Test(self, status: MPI.Status | None = None) -> bool:
         if self._run:
@@ -66,6 +69,13 @@ def start_in_python(steps: Iterator[bool], after: progress.Run | None = None) ->
     request._run = run
     run.start()
     return request
+
+
+def keeping(request: MPI.Request, call: Any) -> Request:
+    """One of the library's requests, holding a call's buffers: mpi4py lets go of those of a reduction."""
+    holder = Request(request)
+    holder._kept = call
+    return holder
 
 
 def join(requests: Iterable[MPI.Request], call: Any = None) -> MPI.Request:

@@ -19,7 +19,6 @@ _FUNCTIONS = (
     "Issend",
     "Irecv",
     "Test",
-    "Iprobe",
     "Grequest_start",
     "Grequest_complete",
     "Pack",

@@ -8,7 +8,7 @@ from typing import Any
 from mpi4py import MPI
 
 from ...engine import Call, library, params
-from ...engine.requests import join
+from ...engine.requests import join, keeping
 from ...engine.slots import SlotSpec
 from ...mca import Param, hookimpl
 from ..context import context_of
@@ -47,7 +47,9 @@ def _slot(spec: SlotSpec, limit: float, polled: bool) -> Slot:
         ):
             return call.hand_down()
         outcome = method(call.comm, *call.args)
-        return join([outcome]) if polled else outcome
+        if polled:
+            return join([outcome], call)
+        return keeping(outcome, call) if call.nonblocking else outcome
 
     return slot
 

@@ -1,9 +1,11 @@
-/* Reading the common call: host buffers, one group of ranks, and in reductions predefined types and operators.
+/* Reading the common call: host buffers, and in reductions predefined types and operators.
  * Anything else, and anything wrong, returns false and is read again by engine/arguments.py, which rules. */
 #include "core.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/ndarraytypes.h>
+
+#define ROOT_HERE -1 /* schedule.collectives.ROOT_HERE */
 
 static PyObject *operators, *in_place, *plain_buffers; /* a tuple, MPI.IN_PLACE, and a tuple of classes */
 static PyTypeObject *array_type;
@@ -196,7 +198,9 @@ static bool lay_out(Call *call, const Form *form, Spec *spec, mpicoll_buffer *bu
         return lay_out_regular(call, spec, 1, buffer);
     if (call->public.collective == MPICOLL_REDUCE_SCATTER)
         return lay_out_shares(call, spec);
-    int blocks = !form->neighborhood ? table->size : is_input ? table->outdegree : table->indegree;
+    int blocks = table->remote_size && !form->reduces ? table->remote_size : table->size;
+    if (form->neighborhood)
+        blocks = is_input ? table->outdegree : table->indegree;
     return (form->displaced ? lay_out_vector : lay_out_regular)(call, spec, blocks, buffer);
 }
 
@@ -235,23 +239,34 @@ static bool read_buffers(Call *call, const Form *form, Spec *send, Spec *recv)
     mpicoll_call *c = &call->public;
     int rank = call->table->rank;
     bool is_bcast = c->collective == MPICOLL_BCAST, from_root = is_bcast || (form->rooted && form->splits_input);
-    bool sends = !from_root || rank == c->root;
-    bool receives = is_bcast ? !sends : from_root || !form->rooted || rank == c->root;
+    bool inter = call->table->remote_size, is_root = c->root == (inter ? ROOT_HERE : rank);
+    bool both = !form->rooted || (is_root && !inter && !is_bcast);
+    bool sends = both || is_root == from_root, receives = both || is_root != from_root;
+    bool has_own_block = !form->neighborhood && !inter;
     PyObject *optional = call->args[from_root];
-    if (sends && receives && !form->neighborhood && (optional == in_place || optional == Py_None))
+    if (both && has_own_block && (optional == in_place || optional == Py_None))
         return read_in_place(call, form, send);
     if (sends && !(read_spec(call, call->args[0], false, send) && lay_out(call, form, send, &c->input)))
         return false;
     if (receives && !(read_spec(call, call->args[!is_bcast], true, recv) &&
                       lay_out(call, form, recv, &c->result)))
         return false;
-    if (!sends || !receives)
+    if (!both)
         return true;
     /* Halos are sent from, and received into, one array; their blocks lie apart by MPI's rules. */
     bool overlap = !(form->neighborhood && form->displaced) && !send->types &&
                    send->address < recv->address + recv->length && recv->address < send->address + send->length;
-    return !overlap && (!form->reduces || send->type == recv->type) &&
-           (form->neighborhood || own_block(&c->input, rank).nbytes == own_block(&c->result, rank).nbytes);
+    if (overlap || (form->reduces && send->type != recv->type))
+        return false;
+    return !(has_own_block || form->reduces) || own_block(&c->input, rank).nbytes == own_block(&c->result, rank).nbytes;
+}
+
+static bool read_root(Call *call, PyObject *given)
+{
+    const Table *table = call->table;
+    Py_ssize_t root = PyNumber_AsSsize_t(given, NULL);
+    call->public.root = root >= 0 ? root : ROOT_HERE;
+    return !PyErr_Occurred() && (root == table->as_root || (root >= 0 && root < (table->remote_size ?: table->size)));
 }
 
 bool read_arguments(Call *call, const Form *form)
@@ -261,15 +276,14 @@ bool read_arguments(Call *call, const Form *form)
     if (c->collective == MPICOLL_BARRIER)
         return true;
     int last = call->args[3] ? 3 : call->args[2] ? 2 : 1;
-    if (form->rooted) {
-        Py_ssize_t root = read_number(call->args[last--]);
-        if (root < 0 || root >= call->table->size)
-            return false;
-        c->root = root;
-    }
-    Spec send, recv;
-    if (!read_buffers(call, form, &send, &recv) || (form->reduces && !read_operator(call, call->args[last], send.type)))
+    if (form->rooted && !read_root(call, call->args[last--]))
         return false;
+    Spec send = {0}, recv = {0};
+    if (!read_buffers(call, form, &send, &recv) ||
+        (form->reduces && !read_operator(call, call->args[last], send.type ?: recv.type)))
+        return false;
+    if (call->table->remote_size)
+        return true; /* the groups share no size */
     const mpicoll_buffer *known = c->input.blocks ? &c->input : &c->result;
     if (c->collective == MPICOLL_ALLGATHERV || c->collective == MPICOLL_REDUCE_SCATTER)
         c->nbytes = total(form->reduces ? &c->input : &c->result);

@@ -18,8 +18,9 @@ static void table_dealloc(Table *self)
 
 static int table_init(Table *self, PyObject *args, PyObject *keywords)
 {
-    if (!PyArg_ParseTuple(args, "O!O!iiiib", &PyList_Type, &self->chains, &ChannelType, &self->channel,
-                          &self->rank, &self->size, &self->indegree, &self->outdegree, &self->fast)) {
+    if (!PyArg_ParseTuple(args, "O!O!iiiiiib", &PyList_Type, &self->chains, &ChannelType, &self->channel,
+                          &self->rank, &self->size, &self->remote_size, &self->as_root, &self->indegree,
+                          &self->outdegree, &self->fast)) {
         self->chains = NULL;
         self->channel = NULL;
         return -1;
@@ -180,6 +181,24 @@ static PyObject *method_pass_to(Call *self, PyObject *position)
     return PyErr_Occurred() ? NULL : pass_to(self, MIN(index, (size_t)PyTuple_GET_SIZE(self->chain)));
 }
 
+static PyObject *numbers(const Py_ssize_t *values, Py_ssize_t count)
+{
+    PyObject *list = values ? PyList_New(count) : Py_NewRef(Py_None);
+    for (Py_ssize_t i = 0; values && list && i < count; i++)
+        PyList_SET_ITEM(list, i, PyLong_FromSsize_t(values[i]));
+    return list;
+}
+
+/* The input or the result as the fields of engine.staging.Dense, if it is known to need no packing. */
+static PyObject *method_as_it_lies(Call *self, PyObject *side)
+{
+    const mpicoll_buffer *b = side == Py_True ? &self->public.result : &self->public.input;
+    if (!self->laid_out || self->packings.count)
+        Py_RETURN_NONE;
+    return Py_BuildValue("nnnNN", (Py_ssize_t)b->address, b->blocks, b->nbytes, numbers(b->sizes, b->blocks),
+                         numbers(b->offsets, b->blocks));
+}
+
 static PyObject *method_dispatch(Call *self, PyObject *unused) { return call_dispatch(self); }
 
 PyTypeObject CallType = {
@@ -192,6 +211,7 @@ PyTypeObject CallType = {
     .tp_getset = (PyGetSetDef[]){{"args", (getter)call_args}, {NULL}},
     .tp_methods = (PyMethodDef[]){
         {"_pass_to", (PyCFunction)method_pass_to, METH_O},
+        {"_as_it_lies", (PyCFunction)method_as_it_lies, METH_O},
         {"_dispatch", (PyCFunction)method_dispatch, METH_NOARGS},
         {NULL},
     },

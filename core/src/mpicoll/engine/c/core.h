@@ -24,7 +24,6 @@ typedef struct {
     int (*Issend)(const void *, int, Handle, int, int, Handle, Handle *);
     int (*Irecv)(void *, int, Handle, int, int, Handle, Handle *);
     int (*Test)(Handle *, int *, Status *);
-    int (*Iprobe)(int, int, Handle, int *, Status *);
     int (*Pack)(const void *, int, Handle, void *, int, int *, Handle);
     int (*Unpack)(const void *, int, int *, void *, int, Handle, Handle);
     int (*Grequest_start)(int (*)(void *, Status *), int (*)(void *), int (*)(void *, int), void *, Handle *);
@@ -51,6 +50,8 @@ typedef struct {
 static inline Handle *handle_in(PyObject *object) { return (Handle *)((char *)object + mpi.handle_offset); }
 
 PyObject *library_bind(PyObject *module, PyObject *args);
+void library_unbind(void);
+void library_drive(void);
 int library_pack(const Packing *packing);
 int library_unpack(const Packing *packing);
 Handle library_handle(const Handle *stored);
@@ -116,7 +117,7 @@ typedef struct {
 
 typedef struct {
     PyObject_HEAD
-    int rank, size, indegree, outdegree;
+    int rank, size, remote_size, as_root, indegree, outdegree;
     char fast, traced;
     PyObject *chains;
     Channel *channel;

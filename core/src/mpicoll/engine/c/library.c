@@ -7,7 +7,6 @@ Library mpi = {.message_limit = INT_MAX};
 static PyObject *mpi_exception;
 
 #define UNPACK_TAG 1 /* Python uses 0 on the loopback */
-#define UNUSED_TAG 2
 
 static int wait_for(Handle *request)
 {
@@ -64,20 +63,43 @@ static bool passes_self_test(void)
     char sent[] = "mpicoll", packed[sizeof sent] = "", received[sizeof sent] = "";
     Packing out = {packed, sent, sizeof sent, sizeof sent, mpi.byte, mpi.byte}, in = out;
     in.spread = received;
-    Status status;
-    int found = 1;
-    return !library_pack(&out) && !unpack_by_message(&in) && !memcmp(sent, received, sizeof sent) &&
-           !mpi.Iprobe(0, UNUSED_TAG, mpi.loopback, &found, &status) && !found;
+    return !library_pack(&out) && !unpack_by_message(&in) && !memcmp(sent, received, sizeof sent);
+}
+
+/* The program's own messages may need this rank to enter the library before a peer can get to our call.
+ * Testing a request that is never done makes every library progress; probing a loopback does not. */
+static Handle never_done;
+static pthread_mutex_t driving = PTHREAD_MUTEX_INITIALIZER;
+
+static int no_status(void *unused, Status *status) { return 0; }
+static int no_free(void *unused) { return 0; }
+static int no_cancel(void *unused, int complete) { return 0; }
+
+void library_drive(void)
+{
+    if (pthread_mutex_trylock(&driving))
+        return;
+    if (mpi.bound)
+        mpi.Test(&never_done, &(int){0}, &(Status){0});
+    pthread_mutex_unlock(&driving);
+}
+
+void library_unbind(void)
+{
+    pthread_mutex_lock(&driving);
+    if (mpi.bound && !mpi.Grequest_complete(library_handle(&never_done)))
+        wait_for(&never_done);
+    mpi.bound = false;
+    pthread_mutex_unlock(&driving);
 }
 
 PyObject *library_bind(PyObject *module, PyObject *args)
 {
-    unsigned long long at[9], byte, loopback;
+    unsigned long long at[8], byte, loopback;
     Py_ssize_t handle_size, handle_offset, status_size;
     const char *status;
-    if (!PyArg_ParseTuple(args, "(KKKKKKKKK)KKnny#O", at, at + 1, at + 2, at + 3, at + 4, at + 5, at + 6, at + 7,
-                          at + 8, &byte, &loopback, &handle_size, &handle_offset, &status, &status_size,
-                          &mpi_exception))
+    if (!PyArg_ParseTuple(args, "(KKKKKKKK)KKnny#O", at, at + 1, at + 2, at + 3, at + 4, at + 5, at + 6, at + 7,
+                          &byte, &loopback, &handle_size, &handle_offset, &status, &status_size, &mpi_exception))
         return NULL;
     Py_INCREF(mpi_exception);
     if ((size_t)status_size > sizeof(Status) || (size_t)handle_size > sizeof(Handle))
@@ -86,16 +108,16 @@ PyObject *library_bind(PyObject *module, PyObject *args)
     mpi.Issend = (void *)at[1];
     mpi.Irecv = (void *)at[2];
     mpi.Test = (void *)at[3];
-    mpi.Iprobe = (void *)at[4];
-    mpi.Grequest_start = (void *)at[5];
-    mpi.Grequest_complete = (void *)at[6];
-    mpi.Pack = (void *)at[7];
-    mpi.Unpack = (void *)at[8];
+    mpi.Grequest_start = (void *)at[4];
+    mpi.Grequest_complete = (void *)at[5];
+    mpi.Pack = (void *)at[6];
+    mpi.Unpack = (void *)at[7];
     mpi.handle_offset = handle_offset;
     mpi.byte = byte;
     mpi.loopback = loopback;
     mpi.handle_size = handle_size;
     mpi.status_size = status_size;
     memcpy(&mpi.empty_status, status, status_size);
-    return PyBool_FromLong(mpi.bound = passes_self_test());
+    mpi.bound = passes_self_test() && !mpi.Grequest_start(no_status, no_free, no_cancel, NULL, &never_done);
+    return PyBool_FromLong(mpi.bound);
 }

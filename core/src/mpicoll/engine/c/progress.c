@@ -393,7 +393,7 @@ PyObject *progress_stop(PyObject *module, PyObject *unused)
             pthread_join(thread->id, NULL);
             thread->started = false;
         }
+    library_unbind();
     Py_END_ALLOW_THREADS
-    mpi.bound = false;
     Py_RETURN_NONE;
 }

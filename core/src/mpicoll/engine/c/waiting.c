@@ -41,15 +41,6 @@ void waiter_resume(mpicoll_waiter *waiter)
     waiter->thread = NULL;
 }
 
-/* The user's own messages may need this rank to enter the library before its peer can get here. */
-static void drive_library(void)
-{
-    Status status;
-    int found;
-    if (mpi.bound)
-        mpi.Iprobe(0, 2, mpi.loopback, &found, &status);
-}
-
 static int check_signals(mpicoll_waiter *waiter, int64_t time)
 {
     if (!waiter->signals_checked)
@@ -76,7 +67,7 @@ int waiter_pause(mpicoll_waiter *waiter)
         waiter->since = time;
     int64_t waited = time - waiter->since;
     if (polls % 16 == 15)
-        drive_library();
+        library_drive();
     if (mpi.crowded && waited > SLEEP_AFTER && polls % 32 == 0)
         nap(MIN(waited / 64, LONGEST_NAP));
     else if (mpi.crowded || waited > YIELD_AFTER)
