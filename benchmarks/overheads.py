@@ -1,0 +1,65 @@
+"""What mpicoll costs apart from the collectives: python -m mpi4py overheads.py, on 2 ranks. Prints JSON."""
+
+import json
+import os
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+import pluggy  # noqa: F401  # not part of what install() is charged for
+from mpi4py import MPI
+
+
+def install_seconds():
+    MPI.COMM_WORLD.Barrier()
+    start = perf_counter()
+    import mpicoll
+
+    mpicoll.install()
+    return perf_counter() - start
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def repeat(action, comm, calls):
+    for _ in range(calls):
+        action(comm)
+
+
+def main():
+    library, figures = MPI.COMM_WORLD, {"install": install_seconds()}
+    from mpicoll.bench.measure import race
+
+    one, total, large = np.ones(1), np.ones(1), np.ones(8 << 20)
+
+    def use_once(made):
+        made.Allreduce(one, total)
+        made.Free()
+
+    for name, action in {
+        "dup": lambda comm: use_once(comm.Dup()),
+        "split": lambda comm: use_once(comm.Split()),
+        "waitall": lambda comm: MPI.Request.Waitall([comm.Iallreduce(one, total)]),
+    }.items():
+        ours, theirs = race(library, [partial(repeat, action, comm) for comm in (MPI.COMM_WORLD, library)], 1)
+        figures[name] = ours.seconds / theirs.seconds
+    assert total[0] == library.size
+
+    copy = np.ones_like(large)
+    (copying,) = race(library, [partial(repeat, lambda _: np.copyto(copy, large), None)], 0.5)
+    figures["copy"] = large.nbytes / copying.seconds
+
+    before = resident_bytes()
+    for call in range(500_000):
+        count = 1 + call % 1000
+        MPI.COMM_WORLD.Allreduce(large[:count], copy[:count])
+        MPI.COMM_WORLD.Iallreduce(one, total).Wait()
+    figures["growth"] = resident_bytes() - before
+    if library.rank == 0:
+        print(json.dumps(figures))
+
+
+main()
