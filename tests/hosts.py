@@ -93,9 +93,8 @@ class Hosts:
         _do(f"ip -n {self.switch} address add {NETWORK}.254/24 dev {BRIDGE}")
         cores, cases = sorted(os.sched_getaffinity(0)), []
         for number, (namespace, address) in enumerate(zip(self.namespaces, self.addresses)):
-            _do(
-                f"ip -n {self.switch} link add to{number} up master {BRIDGE} type veth peer eth0 netns {namespace}"
-            )
+            cable = f"type veth peer eth0 netns {namespace}"
+            _do(f"ip -n {self.switch} link add to{number} up master {BRIDGE} {cable}")
             _do(f"ip -n {namespace} address add {address}/24 dev eth0")
             _do(f"ip -n {namespace} link set eth0 up")
             share = cores[number % len(cores) :: len(self.slots)]
@@ -131,7 +130,7 @@ def _do(command):
 
 @pytest.fixture
 def real_hosts(tmp_path):
-    """`real_hosts([2, 2], rate=None)` gives `Hosts`, with a method `run` that is like the `mpirun` fixture."""
+    """`real_hosts([2, 2], rate=None)` gives `Hosts`, with a method `run` like the `mpirun` fixture."""
     numbers = count()
 
     def make(slots, rate=None):

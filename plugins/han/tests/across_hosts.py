@@ -4,6 +4,7 @@ import sys
 import time
 from contextlib import contextmanager
 from functools import reduce
+from importlib.util import find_spec
 
 import mpi4py
 import numpy as np
@@ -125,6 +126,9 @@ def check_reductions(comm, in_order):
     check_reduction(comm, lambda rank: np.full(600, 16384, np.int16), np.add, MPI.SUM)
     check_reduction(comm, lambda rank: np.arange(5, dtype=np.float16) + rank, np.add, MPI.SUM)
     check_reduction(comm, lambda rank: np.array([rank, np.nan if rank == 1 else 0.0]), np.maximum, MPI.MAX)
+    if find_spec("ml_dtypes"):
+        bfloat16 = __import__("ml_dtypes").bfloat16
+        check_reduction(comm, lambda rank: (np.arange(5) + rank).astype(bfloat16), np.add, MPI.SUM)
     check_reduction(comm, matrices, matrix_product, PRODUCT, lambda a: [a, len(a), MATRIX], by_han=in_order)
     check_reduction(
         comm,

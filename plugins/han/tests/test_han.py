@@ -102,6 +102,11 @@ def test_duplicates(mpirun):
         twin.Free()
     assert len(names) == 1, "each duplicate takes over the levels of the last"
 
+    assert server(world) == "han"
+    mpicoll.ft_event("checkpoint")
+    mpicoll.ft_event("continue")
+    assert server(world, 3000) == "han"
+
     pair = [world.Dup(), world.Dup()][:: 1 if world.rank % 2 else -1]
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(server, pair, [3000] * 2)) == ["han"] * 2

@@ -6,6 +6,7 @@ Arguments: the algorithm that blocking calls must report, and "serial" under col
 import sys
 from contextlib import contextmanager
 from functools import reduce
+from importlib.util import find_spec
 
 import numpy as np
 from mpi4py import MPI
@@ -170,6 +171,9 @@ def check_reductions(g):
     for count in 0, 1, 3001:
         check_reduction(g, lambda rank, count=count: values(rank, count), np.add, MPI.SUM)
     check_reduction(g, lambda rank: np.arange(5, dtype=np.float16) + rank, np.add, MPI.SUM)
+    if find_spec("ml_dtypes"):
+        bfloat16 = __import__("ml_dtypes").bfloat16
+        check_reduction(g, lambda rank: (np.arange(5) + rank).astype(bfloat16), np.add, MPI.SUM)
     check_reduction(g, matrices, matrix_product, PRODUCT, lambda array: [array, len(array), MATRIX])
     check_reduction(
         g,

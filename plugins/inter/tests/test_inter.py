@@ -55,7 +55,8 @@ def test_case_17_duplicates_and_the_local_table(mpirun):
     with mpicoll.trace(bridge.local) as calls:
         total(comm)
     providers = mpicoll.providers(bridge.local)
-    assert [call[:2] for call in calls] == [(slot, providers[slot]) for slot in ("reduce", "bcast")]
+    slots = ["reduce", "bcast"] if r else ["bcast"]
+    assert [call[:2] for call in calls] == [(slot, providers[slot]) for slot in slots]
 
     copied = []
     comm.Set_attr(MPI.Comm.Create_keyval(copy_fn=lambda *_: copied.append(1) or True), True)

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 from mpicoll import Param, hookimpl
 
-from . import settings
+from . import leaders, settings
+from .leaders import ALGORITHMS
 
 if TYPE_CHECKING:
     from mpi4py import MPI
 
     from mpicoll import Module
 
-__all__: list[str] = []
+__all__ = ["ALGORITHMS"]
 
 
 @hookimpl
@@ -23,8 +24,11 @@ def register_params() -> list[Param[Any]]:
 
 @hookimpl
 def comm_query(comm: MPI.Comm) -> Module | None:
-    from mpicoll import hosts
+    from mpicoll import Module, hosts
 
+    if comm.Get_name() == leaders.NAME:
+        scheduled = Module(settings.priority.value, *ALGORITHMS)
+        return Module(scheduled.priority, iallreduce=scheduled.iallreduce)
     if comm.Is_inter():
         return None
     host_of = hosts(comm)

@@ -9,6 +9,10 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
+import mpicoll
+
+from . import leaders
+
 LEADER = 0  # its rank on its host
 WINDOW = 4  # segments that may be between the hosts at once
 
@@ -37,7 +41,10 @@ class Levels:
         self.rank, self.here = comm.rank, placement.host_of[comm.rank]
         self.host = comm.Split(self.here)
         self.leads = self.host.rank == LEADER
-        self._leaders = comm.Split(0 if self.leads else MPI.UNDEFINED)
+        self._leaders = MPI.Intracomm(comm).Split(0 if self.leads else MPI.UNDEFINED)
+        if self.leads:
+            self._leaders.Set_name(leaders.NAME)
+            self._leaders = mpicoll.wrap(self._leaders)
         self._overlaps = False
 
     def free(self) -> None:

@@ -19,12 +19,14 @@ def _segments(vector: np.ndarray | None) -> list[np.ndarray]:
     return [vector[start : start + items] for start in range(0, len(vector), items)]
 
 
-def _is_plain(call: Call) -> bool:
-    """Whether arrays say all there is to say. Other reductions keep their datatype, and go in one piece."""
+def _goes_as_arrays(call: Call) -> bool:
+    """Other reductions go in one piece and keep their datatype, which an operator may look at."""
     assert call.op is not None
     if call.dtype is None or call.dtype.names:
         return False
-    return call.op.is_predefined or call.dtype.name in ("float16", "bfloat16")  # MPI may have no such type
+    if call.dtype.itemsize == 2 and call.dtype.kind not in "iu":  # MPI may have no type for such floats
+        return True
+    return call.op.is_predefined and call.nbytes > settings.segment_size.value
 
 
 def barrier(call: Call, levels: Levels) -> None:
@@ -63,7 +65,7 @@ def allreduce(call: Call, levels: Levels) -> None:
         yield levels.among_leaders("allreduce", MPI.IN_PLACE, total, call.op)
         levels.host.Bcast(total, LEADER)
 
-    if _is_plain(call):
+    if _goes_as_arrays(call):
         levels.run(list(map(steps, _segments(call.input), _segments(call.result))))
     else:
         levels.run([steps(call.args[call.in_place], call.args[1])])
@@ -85,7 +87,7 @@ def reduce(call: Call, levels: Levels) -> None:
         if passes_on:
             levels.hand_over(total if levels.leads else result, LEADER, root)
 
-    if _is_plain(call):
+    if _goes_as_arrays(call):
         owns = _segments(call.input)
         levels.run(list(map(steps, owns, _segments(call.result) if is_root else [None] * len(owns))))
     elif call.nbytes:

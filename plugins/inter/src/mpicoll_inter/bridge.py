@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from mpi4py import MPI
@@ -14,34 +14,39 @@ PIECE = 1 << 30
 
 
 class Items(NamedTuple):
-    """A buffer by its address, which for a derived datatype may lie outside the memory that `owner` keeps."""
+    """A buffer argument. A derived datatype may count from outside its memory, which `owner` then keeps."""
 
-    address: int
+    start: np.ndarray | MPI.buffer
     number: int
     datatype: MPI.Datatype
     owner: object = None
 
     @classmethod
     def of(cls, array: np.ndarray) -> Items:
-        return cls(MPI.buffer(array).address, array.nbytes, MPI.BYTE, array)
+        return cls(array, array.nbytes, MPI.BYTE)
 
     @classmethod
     def room(cls, number: int, datatype: MPI.Datatype) -> Items:
         """Fresh memory, laid out as the datatype says."""
-        true_lb, true_extent = datatype.Get_true_extent()
-        last = max(number - 1, 0) * datatype.extent
-        memory = np.empty(abs(last) + max(true_extent, datatype.extent), np.uint8)
-        return cls(MPI.buffer(memory).address - true_lb - min(last, 0), number, datatype, memory)
+        (true_lb, true_extent), extent = datatype.Get_true_extent(), datatype.extent
+        last = max(number - 1, 0) * extent
+        memory = np.empty(abs(last) + max(true_extent, extent), np.uint8)
+        lowest = true_lb + min(last, 0)
+        return cls(at(memory.ctypes.data - lowest) if lowest else memory, number, datatype, memory)
 
-    def spec(self, first: int = 0, most: int | None = None) -> tuple[MPI.buffer, int, MPI.Datatype]:
-        """The items from `first` on, as mpi4py takes them."""
-        number = self.number - first if most is None else min(most, self.number - first)
-        return MPI.buffer.fromaddress(self.address + first * self.datatype.extent, 0), number, self.datatype
-
-    def pieces(self) -> list[tuple[MPI.buffer, int, MPI.Datatype]]:
+    def pieces(self) -> list[Any]:
         size = self.datatype.size
-        most = max(1, PIECE // max(size, 1))
-        return [self.spec(first, most) for first in range(0, self.number if size else 0, most)]
+        if self.number * size <= PIECE:
+            return [self[:3]]
+        address, most = MPI.buffer(self.start).address, max(1, PIECE // size)
+        return [
+            (at(address + first * self.datatype.extent), min(most, self.number - first), self.datatype)
+            for first in range(0, self.number, most)
+        ]
+
+
+def at(address: int) -> MPI.buffer:
+    return MPI.buffer.fromaddress(address, 0)
 
 
 class Bridge:
@@ -49,10 +54,10 @@ class Bridge:
 
     def __init__(self, comm: MPI.Intercomm) -> None:
         # Not Dup, which would run the copy callbacks of the program's attributes.
-        self._across = MPI.Intercomm(comm).Split(0, comm.rank)
+        self._across = MPI.Intercomm(MPI.Intercomm(comm).Split(0, comm.rank))
         both, group = self._across.Merge(), comm.Get_group()
         self.local = mpicoll.wrap(both.Create(group))
-        self.is_leader = comm.rank == 0
+        self.is_leader, self.alone = comm.rank == 0, comm.size == 1
         both.Free()
         group.Free()
 

@@ -10,7 +10,7 @@ from mpi4py import MPI
 
 from mpicoll import Call
 
-from .bridge import Bridge, Items
+from .bridge import Bridge, Items, at
 
 LEADER = 0
 
@@ -33,23 +33,24 @@ def _root(call: Call) -> int:
     return root
 
 
+def _typed(message: Any) -> Items:
+    return Items(at(message.address), message.counts[0], message.datatypes[0])
+
+
 def _reduced(call: Call, bridge: Bridge) -> Items:
     """The group's total, at the leader. It keeps the caller's datatype, which the operator may look at."""
     send = call.send
     assert send is not None and call.op is not None
+    if bridge.alone:
+        return _typed(send)
     total = Items.room(send.counts[0] if bridge.is_leader else 0, send.datatypes[0])
     own: Any = call.args[0]
-    room: Any = total.spec()
+    room: Any = total[:3]
     if send.borrowed_type:  # only NumPy has a name for it
-        own, room = _input(call), np.asarray(total.owner).view(call.dtype)[: total.number]
+        own = _input(call)
+        room = np.asarray(total.start).view(own.dtype)[: total.number]
     bridge.local.Reduce(own, room if bridge.is_leader else None, call.op, LEADER)
     return total
-
-
-def _typed_result(call: Call) -> Items:
-    recv = call.recv
-    assert recv is not None
-    return Items(recv.address, recv.counts[0], recv.datatypes[0])
 
 
 def _room_for_group(call: Call, bridge: Bridge, own: np.ndarray) -> tuple[Items, Any]:
@@ -65,6 +66,8 @@ def _room_for_group(call: Call, bridge: Bridge, own: np.ndarray) -> tuple[Items,
 
 def _gathered(call: Call, bridge: Bridge) -> Items:
     own = _input(call)
+    if bridge.alone:
+        return Items.of(own)
     blocks, room = _room_for_group(call, bridge, own)
     (bridge.local.Gatherv if call.collective.endswith("v") else bridge.local.Gather)(own, room, LEADER)
     return blocks
@@ -94,7 +97,7 @@ def bcast(call: Call, bridge: Bridge) -> None:
 
 def reduce(call: Call, bridge: Bridge) -> None:
     if call.root == MPI.ROOT:
-        bridge.recv(_typed_result(call), source=LEADER)
+        bridge.recv(_typed(call.recv), source=LEADER)
         return
     total = _reduced(call, bridge)
     if bridge.is_leader:
@@ -104,7 +107,7 @@ def reduce(call: Call, bridge: Bridge) -> None:
 def allreduce(call: Call, bridge: Bridge) -> None:
     total = _reduced(call, bridge)
     if bridge.is_leader:
-        bridge.swap(total, _typed_result(call))
+        bridge.swap(total, _typed(call.recv))
     bridge.local.Bcast(call.args[1], LEADER)
 
 
@@ -134,6 +137,9 @@ def scatter(call: Call, bridge: Bridge) -> None:
         bridge.send(Items.of(np.concatenate(call.input_blocks) if varies else _input(call)), to=LEADER)
         return
     own = _result(call)
+    if bridge.alone:
+        bridge.recv(Items.of(own), source=_root(call))
+        return
     blocks, room = _room_for_group(call, bridge, own)
     if bridge.is_leader:
         bridge.recv(blocks, source=_root(call))
