@@ -259,3 +259,20 @@ def test_a_script_registers_a_component_and_sets_it_before_the_first_wrap(mpirun
             framework.register("late", Mine())
     """
     mpirun(2, program, launcher=False)
+
+
+def test_discovery_agrees_with_importlib_metadata(tmp_path, monkeypatch):
+    from mpicoll.mca import discovery
+
+    for place, version in (("first", "2.0"), ("hidden", "1.0")):
+        folder = tmp_path / place / f"My_Plugin-{version}.dist-info"
+        folder.mkdir(parents=True)
+        (folder / "METADATA").write_text(f"Metadata-Version: 2.1\nName: my-plugin\nVersion: {version}\n")
+        (folder / "entry_points.txt").write_bytes(
+            b"[other]\r\nx = y\r\n\r\n[mpicoll.coll]\r\n# old = gone\r\nmine = os : sep.__class__ [extra]\r\n"
+        )
+    monkeypatch.syspath_prepend(tmp_path / "hidden")
+    monkeypatch.syspath_prepend(tmp_path / "first")
+    found = discovery.entry_points("mpicoll.coll")
+    assert sorted(found) == sorted(discovery._by_library("mpicoll.coll"))
+    assert [(point.version, point.load()) for point in found if point.name == "mine"] == [("2.0", str)]

@@ -4,12 +4,12 @@ import operator
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from importlib.metadata import EntryPoint, entry_points
 from typing import Any, NamedTuple
 
 from . import audit
 from .agreement import Allgather, Poll, Report, Shared, Status, component_faults, differences
 from .component import Component, Fault
+from .discovery import EntryPoint, entry_points
 from .errors import ComponentError, SettingError
 from .params import ComponentList, Param, declared, param_files, read_ompi, settled
 from .streams import output
@@ -131,12 +131,11 @@ class Framework:
 
     def _discover(self) -> None:
         claims: dict[str, list[EntryPoint]] = {}
-        for point in entry_points(group=f"mpicoll.{self.name}"):
+        for point in entry_points(f"mpicoll.{self.name}"):
             claims.setdefault(point.name.lower(), []).append(point)
         for name, points in claims.items():
             if name not in self._components:
-                version = points[0].dist.version if points[0].dist else "0"
-                self._components[name] = Component(self.name, name, version, partial(_load, points))
+                self._components[name] = Component(self.name, name, points[0].version, partial(_load, points))
 
     def _own_params(self) -> list[Param[Any]]:
         unlisted = [param for param in declared.values() if param.name.startswith(f"{self.name}_base_")]
