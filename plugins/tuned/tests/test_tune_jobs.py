@@ -84,7 +84,8 @@ def test_every_collective_is_measured_in_a_job_of_its_own(tmp_path):
     command = tune("-n", 2, "--sizes", "64", "--seconds", 0.1)
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
-    assert "warning" not in done.stderr
+    # Native passes on the calls that some libraries get wrong, and says so. Nothing else may be amiss.
+    assert [line for line in done.stderr.splitlines() if "warning" in line and ": native (" not in line] == []
     assert set(ALGORITHMS) <= {line.split()[0] for line in done.stdout.splitlines() if line.strip()}
     assert read(tmp_path / "rules.json").warnings == ()
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from rich import box
 from rich.console import Console
@@ -75,7 +75,7 @@ def show_checked(results: Results) -> bool:
     gains = [answer.outcome.gain for answer in results.answers]
     summary = (
         f"The file is more than {TOLERANCE - 1:.0%} behind the best candidate at {_share(len(late), gains)}: "
-        f"{geometric_mean(gains) - 1:.1%} behind on average, and {max(gains) - 1:.0%} at most."
+        f"{median(gains) - 1:.1%} behind at the median, and {max(gains) - 1:.0%} at most."
     )
     _show(results.job, table, summary)
     return not late

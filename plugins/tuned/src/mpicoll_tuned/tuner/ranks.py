@@ -32,8 +32,6 @@ LAST_LOOK = 0.1  # the share of a run in which each change is raced once more
 def carry_out(plan: Plan) -> Iterator[Event]:
     stacks = Stacks()
     library = stacks.library
-    if library.size < 2:
-        raise JobError("there is nothing to tune on one rank")
     catalog.agree(library.allgather)
     facts = describe_job(stacks.default)
     yield Job(library.size, stacks.distribution, str(facts["library"]), bool(facts["oversubscribed"]))

@@ -7,8 +7,9 @@ from mpi4py import MPI
 import mpicoll
 from mpicoll import Module, Param, SettingError, hookimpl
 from mpicoll.coll import components, framework
+from mpicoll.jobs import JobError
 
-from .. import component
+from .. import component, settings
 from ..choice import rules_module
 from ..rules import Block, Rule, RuleSet, distribution_of
 
@@ -22,11 +23,15 @@ class Stacks:
         framework.register("tuned", self)
         #: The ranks, with the library's own collectives.
         self.library = MPI.Intracomm(MPI.COMM_WORLD)
+        if self.library.size < 2:
+            raise JobError("there is nothing to tune on one rank")
         self.default = mpicoll.wrap(MPI.COMM_WORLD)
         self.components = components(self.default)
         self.distribution = distribution_of(mpicoll.hosts(self.default))
         if "tuned" not in self.components:
             raise SettingError("the setting coll leaves out tuned, which is the component that applies rules")
+        for param in settings.directions():
+            mpicoll.output("coll_tuned").warn_job(f"{param.name} is set aside while the tuner measures")
 
     def under(self, rules: RuleSet) -> MPI.Intracomm:
         """Collective."""
@@ -35,15 +40,11 @@ class Stacks:
 
     def choosing(self, collective: str, rule: Rule) -> MPI.Intracomm:
         """Collective."""
-        return self.under(RuleSet({collective: [Block([rule])]}))
+        return self.under(RuleSet({collective: [Block([rule._replace(file="the tuner")])]}))
 
     @hookimpl
     def register_params(self) -> list[Param[Any]]:
         return component.register_params()
-
-    @hookimpl
-    def init_query(self) -> None:
-        component.init_query()
 
     @hookimpl
     def comm_query(self, comm: MPI.Comm) -> list[Module]:
