@@ -27,8 +27,8 @@ COLLECTIVES: dict[str, Callable[[Call, Levels], None]] = {
     "scatter": blocks.scatter,
 }
 
-#: The `Call.nbytes` from which benchmarks/hosts.py finds han 1.2 times as fast as both MPICH and Open MPI.
-#: Unless asked for, han leaves all else to the library, which a real fabric may help.
+#: The `Call.nbytes` from which benchmarks/hosts.py finds han 1.2 times as fast as both MPICH and Open MPI at
+#: 10 Gbit/s. Unless asked for, han leaves all else to the library, which a real fabric may help.
 WINS_FROM = {"allreduce": 1 << 20}
 
 _in_use: set[Levels] = set()
