@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
-from importlib.metadata import entry_points
 from typing import Any
 
 from mpicoll.mca import output
@@ -88,6 +87,8 @@ def configure(
 
 @cache
 def _load_entry_points() -> None:
+    from importlib.metadata import entry_points  # slow to import, and a job that forces nothing has no need
+
     for point in sorted(entry_points(group=ENTRY_POINTS), key=lambda point: (point.name, point.value)):
         try:
             register(point.load())

@@ -216,15 +216,26 @@ int execution_open(Execution *x, const Program *program, Call *call);
 Advance execution_advance(Execution *x);
 void execution_close(Execution *x);
 
-/* progress.c */
+/* runs.c and threads.c */
 
+typedef struct {
+    atomic_int pending, attending; /* unfinished runs; threads inside a run's own wait */
+    atomic_bool rely_on_threads;   /* the last run was finished by a thread, so the next may need one too */
+} Runs;
+
+typedef enum { WITHOUT_GIL = 1, WITH_GIL = 2 } Which;
+
+extern Runs runs;
 extern PyTypeObject RunType;
 
 PyObject *run_start(Program *program, Call *call);
 PyObject *run_join(PyObject *module, PyObject *args);
-PyObject *progress_setup(PyObject *module, PyObject *args);
-PyObject *progress_stop(PyObject *module, PyObject *unused);
-PyObject *progress_pending(PyObject *module, PyObject *unused);
-bool progress_help(void);
+PyObject *runs_setup(PyObject *module, PyObject *args);
+PyObject *runs_pending(PyObject *module, PyObject *unused);
+Advance runs_sweep(Which which);
+bool runs_help(void);
+void threads_rouse(bool needs_gil);
+void threads_forget(void);
+PyObject *threads_stop(PyObject *module, PyObject *unused);
 
 #endif

@@ -63,7 +63,7 @@ int waiter_pause(mpicoll_waiter *waiter)
     }
     waiter_release(waiter);
     int64_t time = now();
-    if (polls == spins || progress_help())
+    if (polls == spins || runs_help())
         waiter->since = time;
     int64_t waited = time - waiter->since;
     if (polls % 16 == 15)

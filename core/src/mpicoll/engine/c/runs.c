@@ -1,17 +1,11 @@
 /* Non-blocking calls. Each is a Run behind a generalized request, and whoever is free advances it: its own
- * Wait, any other waiting call, or a progress thread. None of this needs the GIL, but for operators written in
- * Python, whose runs have a thread of their own so that they cannot hold up the others. */
+ * Wait, any other waiting call, or a progress thread. None of this needs the GIL, but for operators in Python. */
 #include "core.h"
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 
-#define BURST 50000        /* ns of polling between naps while runs are pending */
 #define WORTH_SPINNING 25000 /* ns; about what it takes to wake a thread */
-#define SHORT_NAP 100000   /* ns */
-#define LONG_NAP 1000000   /* ns; also how long a new run may lie before a cold thread sees it */
-#define STALE 20000000     /* ns without movement, after which the thread naps long, or parks if it has no runs */
 
 /* What the library's callbacks see. It belongs to the request and to the run, which end in either order. */
 typedef struct {
@@ -35,18 +29,10 @@ struct Run {
     Run *next, *successor;  /* in the list of active or of finished runs; on the same track */
 };
 
-typedef struct {
-    pthread_t id;
-    pthread_cond_t wake;
-    bool started, parked;
-} Thread;
-
+Runs runs;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static Thread threads[2] = {{.wake = PTHREAD_COND_INITIALIZER}, {.wake = PTHREAD_COND_INITIALIZER}};
 static Run *active, *finished;
-static atomic_int pending, attending; /* unfinished runs; threads inside a Run's own wait */
-static atomic_bool relied_on;         /* the last run was finished by a thread, so the next may need one too */
-static bool stopping, reap_is_due;
+static bool reap_is_due;
 static PyObject *request_class, *refuse;
 
 /* The generalized request's callbacks. */
@@ -122,7 +108,7 @@ static void finish(Run *run, bool attended)
         Py_AddPendingCall(reap, NULL); /* before Waitall can return, since the program may then resize a buffer */
     mpi.Grequest_complete(request);
     disown(outcome);
-    pending--;
+    runs.pending--;
 }
 
 static Advance wait_for_others(Run *run)
@@ -159,13 +145,13 @@ static Advance attend(Run *run)
     return result;
 }
 
-/* Gives each active run a turn, or just those of one thread. Stops early when one finishes. */
-static Advance sweep(const Thread *thread)
+/* Gives each active run a turn, of those asked for. Stops early when one finishes. */
+Advance runs_sweep(Which which)
 {
     Advance best = STUCK;
     pthread_mutex_lock(&lock);
     for (Run *run = active; run; run = run->next) {
-        if (run->claimed || (thread && thread != &threads[run->needs_gil]))
+        if (run->claimed || !(which & (run->needs_gil ? WITH_GIL : WITHOUT_GIL)))
             continue;
         run->claimed = true;
         pthread_mutex_unlock(&lock);
@@ -182,73 +168,14 @@ static Advance sweep(const Thread *thread)
     return best;
 }
 
-bool progress_help(void) { return pending && sweep(NULL) != STUCK; }
+bool runs_help(void) { return runs.pending && runs_sweep(WITH_GIL | WITHOUT_GIL) != STUCK; }
 
-PyObject *progress_pending(PyObject *module, PyObject *unused) { return PyLong_FromLong(pending); }
-
-static bool rest(Thread *thread, int64_t quiet)
-{
-    pthread_mutex_lock(&lock);
-    if (!stopping && !pending && quiet > STALE) {
-        thread->parked = true;
-        pthread_cond_wait(&thread->wake, &lock);
-        thread->parked = false;
-    } else if (!stopping) {
-        struct timespec until;
-        clock_gettime(CLOCK_REALTIME, &until);
-        until.tv_nsec += pending && !attending && quiet < STALE ? SHORT_NAP : LONG_NAP;
-        until.tv_sec += until.tv_nsec / 1000000000;
-        until.tv_nsec %= 1000000000;
-        pthread_cond_timedwait(&thread->wake, &lock, &until);
-    }
-    bool go_on = !stopping;
-    pthread_mutex_unlock(&lock);
-    return go_on;
-}
-
-static atomic_uint started_runs;
-
-static void *thread_main(void *thread)
-{
-    int64_t last_news = now();
-    unsigned seen = 0;
-    do {
-        /* A program that waits through our own Wait does the work itself, and wants the core. */
-        for (int64_t until = now() + BURST; pending && !attending && now() < until;) {
-            Advance result = sweep(thread);
-            if (result != STUCK)
-                until = (last_news = now()) + BURST;
-            if (result == FINISHED)
-                relied_on = true;
-        }
-        if (seen != started_runs) {
-            seen = started_runs;
-            last_news = now();
-        }
-    } while (rest(thread, now() - last_news));
-    return NULL;
-}
-
-static void rouse(Thread *thread)
-{
-    pthread_mutex_lock(&lock);
-    if (!thread->started && !stopping) {
-        sigset_t all, old;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &old); /* signals are for the program's threads */
-        thread->started = !pthread_create(&thread->id, NULL, thread_main, thread);
-        pthread_sigmask(SIG_SETMASK, &old, NULL);
-    }
-    bool wake = thread->parked || relied_on;
-    pthread_mutex_unlock(&lock);
-    if (wake)
-        pthread_cond_signal(&thread->wake);
-}
+PyObject *runs_pending(PyObject *module, PyObject *unused) { return PyLong_FromLong(runs.pending); }
 
 /* For a program that waits in the library's own Waitall, waking a thread costs more than a small call does. */
 static bool finish_soon(Run *run)
 {
-    int64_t until = relied_on && !mpi.crowded && pending == 1 ? now() + WORTH_SPINNING : 0;
+    int64_t until = runs.rely_on_threads && !mpi.crowded && runs.pending == 1 ? now() + WORTH_SPINNING : 0;
     Advance result;
     do
         result = attend(run);
@@ -269,8 +196,7 @@ static PyObject *launch(Run *run)
     Py_BEGIN_ALLOW_THREADS
     mpi.Grequest_start(query, disown, cancel, run->outcome, handle_in(request));
     run->request = library_handle(handle_in(request));
-    pending++;
-    started_runs++;
+    runs.pending++;
     pthread_mutex_lock(&lock);
     Run *earlier = run->program ? atomic_exchange(&run->x.channel->last[run->x.track], run) : NULL;
     if (earlier)
@@ -279,7 +205,7 @@ static PyObject *launch(Run *run)
         activate(run); /* the list now owns our reference */
     pthread_mutex_unlock(&lock);
     if (!finish_soon(run))
-        rouse(&threads[run->needs_gil]);
+        threads_rouse(run->needs_gil);
     Py_END_ALLOW_THREADS
     if (finished)
         reap(NULL);
@@ -322,17 +248,17 @@ static PyObject *run_wait(Run *self, PyObject *unused)
 {
     mpicoll_waiter waiter = {0};
     int status = 0;
-    attending++;
+    runs.attending++;
     while (!status && !atomic_load(&self->finished)) {
         waiter_release(&waiter);
         Advance result = attend(self);
-        if (result == STUCK && (self->active || !progress_help()))
+        if (result == STUCK && (self->active || !runs_help()))
             status = waiter_pause(&waiter);
         else
             waiter.polls = 0;
     }
-    attending--;
-    relied_on = false;
+    runs.attending--;
+    runs.rely_on_threads = false;
     waiter_resume(&waiter);
     if (status < 0)
         return NULL;
@@ -344,7 +270,7 @@ static PyObject *run_wait(Run *self, PyObject *unused)
 static PyObject *run_poll(Run *self, PyObject *unused)
 {
     Py_BEGIN_ALLOW_THREADS
-    if (!progress_help() && mpi.crowded && !atomic_load(&self->finished))
+    if (!runs_help() && mpi.crowded && !atomic_load(&self->finished))
         sched_yield();
     Py_END_ALLOW_THREADS
     Py_RETURN_NONE;
@@ -366,34 +292,16 @@ PyTypeObject RunType = {
 static void forget_in_child(void)
 {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    threads[0].started = threads[1].started = false;
     active = finished = NULL;
-    pending = 0;
-    stopping = true;
+    runs.pending = 0;
+    threads_forget();
 }
 
-PyObject *progress_setup(PyObject *module, PyObject *args)
+PyObject *runs_setup(PyObject *module, PyObject *args)
 {
     if (!PyArg_ParseTuple(args, "OO", &request_class, &refuse))
         return NULL;
     Py_INCREF(args); /* kept for ever */
     pthread_atfork(NULL, NULL, forget_in_child);
-    Py_RETURN_NONE;
-}
-
-PyObject *progress_stop(PyObject *module, PyObject *unused)
-{
-    Py_BEGIN_ALLOW_THREADS
-    pthread_mutex_lock(&lock);
-    stopping = true;
-    pthread_mutex_unlock(&lock);
-    for (Thread *thread = threads; thread < threads + 2; thread++)
-        if (thread->started) {
-            pthread_cond_signal(&thread->wake);
-            pthread_join(thread->id, NULL);
-            thread->started = false;
-        }
-    library_unbind();
-    Py_END_ALLOW_THREADS
     Py_RETURN_NONE;
 }
