@@ -234,6 +234,8 @@ if __name__ == "__main__":
         comm = world.Split(world.rank // size, -world.rank)
         if comm.size > 1:
             found[comm.size] = sweep(comm, counts, operators)
+        else:
+            assert comm.allreduce(5) == 5 and "sm" not in mpicoll.providers(comm).values()
         comm.Free()
     everything = world.gather(found)
     if world.rank == 0:

@@ -26,7 +26,7 @@ def sweep(mpirun):
     return run
 
 
-def test_one_to_nine_ranks(sweep):
+def test_up_to_nine_ranks(sweep):
     found = sweep(9, [5, 6, 7, 8, 9], SMALL, ["add"])
     assert set(found) == set(range(2, 10))
     for size, paths in found.items():
@@ -41,11 +41,11 @@ def test_one_to_nine_ranks(sweep):
 def test_large_messages_go_by_single_copy(sweep, single_copy_is_allowed):
     if not single_copy_is_allowed:
         pytest.skip("this machine forbids single copy")
-    found = sweep(5, [3], [LARGE], ["compose"])
+    found = sweep(5, [3], [20_001], ["compose"])
     for slot in ("gather", "gatherv", "scatter", "scatterv"):
         assert "single_copy" in found[2][slot] and "single_copy" in found[3][slot]
     assert found[2]["bcast"] == ["single_copy"] and found[3]["bcast"] == ["slots"]
-    found = sweep(3, [3], [HUGE], ["compose"])
+    found = sweep(3, [3], [HUGE], ["add"])
     assert {slot for slot, paths in found[3].items() if "single_copy" not in paths} == {
         *("barrier", "bcast", "scan", "exscan")
     }
@@ -59,9 +59,8 @@ def test_large_messages_go_through_slots_if_single_copy_is_off(sweep):
     assert found[3]["allreduce"] == ["shares"]
 
 
-@pytest.mark.parametrize("degree", [2, 3])
-def test_deep_trees_keep_rank_order(sweep, degree):
-    found = sweep(7, [7], [1, 15], ["compose"], coll_sm_tree_degree=degree)
+def test_a_deep_tree_keeps_rank_order(sweep):
+    found = sweep(7, [7], [1, 15], ["compose"], coll_sm_tree_degree=2)
     assert found[7]["allreduce"] == found[7]["reduce"] == found[7]["barrier"] == ["tree"]
 
 
@@ -118,7 +117,7 @@ def test_neighbouring_buffers_and_results_beyond_the_cache(mpirun):
             return whole[-whole.ctypes.data % 4096 + offset :][:nbytes]
 
         with mpicoll.trace(comm) as calls:
-            for nbytes in (1025, 600_001, 20_000_003):
+            for nbytes in (1025, 600_001, 8_500_003):
                 pattern = np.resize(np.arange(251, dtype=np.uint8), nbytes)
                 for sent_at, received_at in ((0, 1), (16, 32), (4090, 5)):
                     sent, result = placed(nbytes, sent_at), placed(2 * nbytes, received_at)

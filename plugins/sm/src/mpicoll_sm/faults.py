@@ -28,7 +28,7 @@ def truncated(call: Call, rank: int, errno: int) -> NoReturn:
 def mismatch(call: Call, rank: int, errno: int) -> NoReturn:
     raise RuntimeError(
         f"{call.slot.capitalize()}: rank {rank} is in another collective, "
-        "or differs in root, size or IN_PLACE. Run with coll_check_enable=1 to see who called what"
+        "or differs in root, size, datatype or IN_PLACE. Run with coll_check_enable=1 to see who called what"
     )
 
 

@@ -91,7 +91,7 @@ static sm_path dispatch(sm_port *port)
 {
     const mpicoll_call *call = port->call;
     port->mark = call->collective + MPICOLL_COLLECTIVES * (uint32_t)call->root;
-    uint32_t size_mark = (uint32_t)call->nbytes * 0x9E3779B1u;
+    uint32_t size_mark = (uint32_t)(call->nbytes * 0x9E3779B1u + call->unit * 0x85EBCA6Bu);
     switch (call->collective) {
     case MPICOLL_BARRIER:
         return serve_barrier(port);
