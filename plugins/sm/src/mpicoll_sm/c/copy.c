@@ -86,9 +86,9 @@ void copy_for_reader(sm_trial *trial, char *to, const char *from, size_t nbytes)
     if (turn == 0) {
         trial->cached_cost = cost_of(copy_lines, to, from, nbytes);
     } else if (turn == 1) { /* memory is slower for the reader too, so it must win by a margin */
-        bool wins = cost_of(copy_past_cache, to, from, nbytes) * 1.4 < trial->cached_cost;
+        bool wins = cost_of(copy_past_cache, to, from, nbytes) * 1.25 < trial->cached_cost;
         trial->memory_wins = wins ? Py_MIN(trial->memory_wins + 1, 2) : 0;
-    } else if (reader_is_far(trial)) {
+    } else if (trial->memory_wins == 2) {
         copy_past_cache(to, from, nbytes);
     } else {
         copy_bytes(to, from, nbytes);

@@ -56,8 +56,6 @@ typedef struct {
     double cached_cost;
 } sm_trial;
 
-static inline bool reader_is_far(const sm_trial *trial) { return trial->memory_wins == 2; }
-
 void copy_for_reader(sm_trial *trial, char *to, const char *from, size_t nbytes);
 
 #endif

@@ -6,8 +6,8 @@
 #include "collectives.h"
 
 enum {
-    LEND_BYTES = 128 << 10,       /* below this, the system call costs more than a second copy */
-    LEND_NEARBY_BYTES = 4 << 20,  /* see lend_to_all_from */
+    LEND_BYTES = 128 << 10,       /* below this, system calls cost more than a second copy... */
+    LEND_TO_ALL_BYTES = 64 << 10, /* ...or below this, where no rank is idle to make that copy */
     PAST_CACHE_BYTES = 8 << 20,   /* a result that would not stay in the caches anyway */
 };
 
@@ -38,21 +38,7 @@ typedef struct {
     size_t lend_from, piece, sent;
 } sm_move;
 
-/* When all ranks send, none is idle, and two copies through a shared cache beat the kernel's one until the blocks
- * outgrow it. The trial knows whether there is such a cache. It sees no lent block, so now and then it gets one. */
-static inline size_t lend_to_all_from(sm_port *port, size_t longest)
-{
-    if (longest < LEND_BYTES)
-        return LEND_BYTES;
-    if (reader_is_far(&port->trial)) {
-        if (++port->loans % 32)
-            return LEND_BYTES;
-        port->trial.copies = 0;
-    }
-    return Py_MAX(LEND_BYTES, LEND_NEARBY_BYTES / (port->size - 1));
-}
-
-static inline sm_move plan(sm_port *port, size_t longest)
+static inline sm_move plan(const sm_port *port)
 {
     int root = port->call->root;
     bool is_root = root == port->rank;
@@ -70,10 +56,10 @@ static inline sm_move plan(sm_port *port, size_t longest)
         return (sm_move){inwards, outwards, .collects = true, .lend_from = LEND_BYTES};
     case MPICOLL_ALLGATHER:
     case MPICOLL_ALLGATHERV:
-        return (sm_move){all, all, .collects = true, .lend_from = lend_to_all_from(port, longest)};
+        return (sm_move){all, all, .collects = true, .lend_from = LEND_TO_ALL_BYTES};
     default: /* in place, a block is overwritten while it is still being sent */
         return (sm_move){all, all, .personal = true, .collects = true,
-                         .lend_from = port->call->in_place ? SIZE_MAX : lend_to_all_from(port, longest)};
+                         .lend_from = port->call->in_place ? SIZE_MAX : LEND_TO_ALL_BYTES};
     }
 }
 
@@ -247,7 +233,7 @@ sm_path serve_movement(sm_port *port)
 {
     const mpicoll_call *call = port->call;
     size_t arriving = longest_block(&call->result), longest = Py_MAX(arriving, longest_block(&call->input));
-    sm_move move = plan(port, longest);
+    sm_move move = plan(port);
     if (!port->single_copy)
         move.lend_from = SIZE_MAX;
     move.piece = PIECE_BYTES;

@@ -40,7 +40,6 @@ typedef struct {
     uint64_t slot_steps[SLOTS]; /* the last step that used each slot */
     size_t slot, slot_used, cell_used;
     sm_trial trial;
-    unsigned loans; /* calls that the trial has sent by single copy */
     int last_heard;
 
     mpicoll_call *call;
