@@ -22,7 +22,7 @@ STACKS = {
     "default": {},
     "no-sm": {"coll": "^sm"},
     "schedules": {"coll": "^sm,native", "coll_base_message_limit": "16k"},
-    "hosts": {"coll_base_host_map": "a,a,b,b,b,c"},
+    "hosts": {"coll_base_host_map": "a,a,b,b,b,c", "coll_han_priority": 35},
     "python": {"coll_base_compiled": 0},
     "watched": {"coll_check_enable": 1, "coll_monitor_enable": 1, "coll_monitor_file": "none"},
 }

@@ -50,17 +50,15 @@ def starting_waits_for_nobody():
 
 
 def a_request_keeps_its_buffers():
-    data = np.ones(1)
+    data = np.ones(4)
     alive = weakref.ref(data)
-    request = world.Iallreduce(MPI.IN_PLACE, data) if rank else None
+    for peer in () if rank else (1, 2, 3):
+        world.recv(source=peer)
+    request = world.Iallgather(MPI.IN_PLACE, data)
+    del data
     if rank:
-        del data
         assert alive() is not None
         world.send(None, 0)
-    else:
-        for peer in (1, 2, 3):
-            world.recv(source=peer)
-        request = world.Iallreduce(MPI.IN_PLACE, data)
     request.Wait()
 
 
