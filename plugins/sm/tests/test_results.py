@@ -42,7 +42,7 @@ def test_large_messages_go_by_single_copy(sweep, single_copy_is_allowed):
     if not single_copy_is_allowed:
         pytest.skip("this machine forbids single copy")
     found = sweep(5, [3], [20_001], ["compose"])
-    for slot in set(MOVES) - {"bcast"}:
+    for slot in ("gather", "scatter", "allgather", "alltoall"):
         assert "single_copy" in found[2][slot] and "single_copy" in found[3][slot]
     assert found[2]["bcast"] == ["single_copy"] and found[3]["bcast"] == ["slots"]
     found = sweep(3, [3], [HUGE], ["add"])
