@@ -57,7 +57,9 @@ def test_the_default_stack_leaves_the_rest_to_native(mpirun):
                 assert Workload(Cell(name, size), world.rank, world.size).check(world)
             nbytes = size * (world.size if name in ("allgather", "gather", "scatter") else 1)
             ours = nbytes >= module.WINS_FROM.get(name, np.inf)
-            assert {call.served_by for call in calls} == {"han" if ours else "native"}, calls
+            # Without large counts (MPI 4), native cannot know that all ranks' vectors fit the library.
+            rest = "basic" if name[-1] in "vw" and MPI.Get_version() < (4, 0) else "native"
+            assert {call.served_by for call in calls} == {"han" if ours else rest}, calls
 
     (levels,) = module._in_use
     with mpicoll.trace(levels.host) as calls:
