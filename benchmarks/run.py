@@ -18,7 +18,8 @@ class Row(NamedTuple):
     title: str
     target: tuple[float, float] | None  # for the geometric mean and the worst cell
     plans: list[Plan]
-    ranks: tuple[int, ...] = (2,)  # none: two hosts of two
+    ranks: tuple[int, ...] = (2,)
+    link: str = ""  # the rate between two hosts of two ranks, instead of `ranks`
     coll: str = ""
 
 
@@ -58,7 +59,13 @@ ROWS = {
         "Allreduce from 1 MiB on 2 hosts of 2 ranks, at 10 Gbit/s (oversubscribed)",
         (1.2, 0.9),
         [plan("allreduce", "1m,1572872,6291464,16m,64m")],
-        ranks=(),
+        link="10gbit",
+    ),
+    "slow-link": Row(
+        "The same at 1 Gbit/s, up to 6 MiB",
+        (1.2, 0.9),
+        [plan("allreduce", "1m,1572872,6291464")],
+        link="1gbit",
     ),
     "forms": Row(
         "Allreduce with `[buf, MPI.DOUBLE]`, IN_PLACE, float32, integers, changing counts",
@@ -82,11 +89,11 @@ ROWS = {
 def measure(row: Row) -> list[dict]:
     reports = []
     for each in row.plans:
-        for ranks in row.ranks:
+        if row.link:
+            reports.append(hosts.measure(each, row.link))
+        for ranks in () if row.link else row.ranks:
             job, *results = session.in_new_job(each, ranks, {"coll": row.coll})
             reports.append(Report(job, results))
-        if not row.ranks:
-            reports.append(hosts.measure(each))
     cells = [result.as_row() | {"ranks": r.job["ranks"]} for r in reports for result in r.results]
     if wrong := [cell for cell in cells if not cell["right"]]:
         sys.exit(f"error: mpicoll gave a wrong result: {wrong[0]}")

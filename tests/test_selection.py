@@ -114,11 +114,17 @@ def test_plain_slots_see_packed_data_and_may_look_before_handing_down(run):
             call.result[:] = 1
             return MPI.COMM_WORLD.Ibarrier()
 
+        import pytest
+
         seen = []
-        register("mine", lambda comm: Module(90, allgather=look, iallgather=fill))
+        register("mine", lambda comm: Module(90, allgather=look, iallgather=fill, ibarrier=seen.append))
         comm, strided = mpicoll.wrap(MPI.COMM_WORLD), MPI.BYTE.Create_resized(0, 2).Commit()
         comm.Allgather(bytes([comm.rank + 5]), [out := bytearray(b"abcd"), strided])
         assert bytes(seen[0]) == b"ac" and out == b"\\5b\\6d"
+        with pytest.raises(TypeError, match="ibarrier slot of mine must return a request"):
+            comm.Ibarrier()
+        with pytest.raises(TypeError, match="the slot is allreduce"):
+            type("Misspelt", (Module,), {"Allreduce": look})
         comm.Iallgather(b"x", [out, strided]).Wait()
         assert out == b"\\1b\\1d"
         strided.Free()
@@ -171,6 +177,21 @@ def test_below_thread_multiple_the_library_has_the_non_blocking_slots(mpirun):
         assert [call.served_by == "native" for call in calls] == [True, False]
         with pytest.raises(RuntimeError, match="THREAD_MULTIPLE"):
             comm.Iallreduce(np.ones(1), out, MPI.MAX)
+    """
+    mpirun(2, program)
+
+
+def test_a_plain_init_allows_every_non_blocking_call(mpirun):
+    program = """
+        import mpi4py
+        mpi4py.rc.initialize = False
+        from mpi4py import MPI
+        import numpy as np
+
+        assert MPI.Init() is None
+        MPI.COMM_WORLD.Iallreduce(np.array([MPI.COMM_WORLD.rank + 0.5]), out := np.zeros(1), MPI.MAX).Wait()
+        assert out[0] == 1.5
+        MPI.Finalize()
     """
     mpirun(2, program)
 

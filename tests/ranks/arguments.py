@@ -88,6 +88,7 @@ def keywords_none_and_read_only_buffers(comm):
         b"xyz" if comm.rank == 1 else "never read", None if comm.rank == 1 else (text := bytearray(1)), 1
     )
     assert comm.rank == 1 or text[0] == b"xyz"[comm.rank]
+    assert comm.bcast(comm.rank, root=comm.size / 3) == 1
     assert inspect.signature(comm.Reduce) == inspect.signature(MPI.Intracomm(comm).Reduce)
 
 
@@ -141,8 +142,6 @@ def untouched_parts_stay_untouched(comm):
 
 @on(2)
 def a_send_buffer_may_overlap_the_receive_buffer(comm):
-    if "native" in mpicoll.providers(comm).values():
-        return  # libraries refuse it, and that stands where they serve
     data = np.array([comm.rank + 1, 0])
     comm.Allgather(data[:1], data)
     comm.Allreduce(data, data)

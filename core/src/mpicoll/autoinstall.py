@@ -90,7 +90,12 @@ def _install_once_started(mpi: ModuleType) -> None:
 
         return init_and_install
 
-    vars(mpi).update({name: then_install(init) for name, init in originals.items()})
+    @wraps(mpi.Init)
+    def init_with_threads() -> None:
+        # A plain Init may give any thread level, and our non-blocking calls need the highest.
+        originals["Init_thread"](mpi.THREAD_MULTIPLE)
+
+    vars(mpi).update(Init=then_install(init_with_threads), Init_thread=then_install(mpi.Init_thread))
 
 
 def _install(mpi: ModuleType) -> None:

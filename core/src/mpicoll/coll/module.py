@@ -43,6 +43,11 @@ class Module:
     #: Whether slots may be shown calls with device buffers, which they must not touch.
     device_buffers = False
 
+    def __init_subclass__(cls) -> None:
+        for name in vars(cls):
+            if name not in SLOTS and name.lower() in SLOTS:
+                raise TypeError(f"{cls.__name__}.{name} would never be called: the slot is {name.lower()}")
+
     def __init__(self, priority: int, *algorithms: Algorithm, **slots: Callable[..., Any]) -> None:
         """Each collective is served by the first of its `algorithms` that can, and else handed down."""
         self.priority = priority

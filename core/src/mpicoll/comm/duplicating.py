@@ -52,8 +52,9 @@ def adopt_pending_duplicate(parent: Context, made: Any, request: MPI.Request) ->
 
 def _start_tag_exchange(parent: Context, channel: Channel) -> list[MPI.Request]:
     own = array("i", [channel.tag])
-    if not parent.group.remote_size:
-        return [parent.comm.Iallgather(own, channel.tags)]
+    # Not by the library's Iallgather: Open MPI can hang on one that overlaps an Idup.
+    if channel.wire.progresses_alone and not parent.group.remote_size:
+        return [METHODS["iallgather"](parent.plain, own, channel.tags)]
     tags, peers = memoryview(channel.tags), range(len(channel.tags))
     receives = [request for peer in peers for request in parent.channel.irecv(tags[peer : peer + 1], peer)]
     return receives + [request for peer in peers for request in parent.channel.isend(own, peer)]

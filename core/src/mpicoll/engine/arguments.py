@@ -31,7 +31,7 @@ def _means_in_place(argument: Any) -> bool:
 
 def read_root(given: Any, group: Shape) -> int:
     """As `Shape.root` has it."""
-    root = index(given)
+    root = int(given) if isinstance(given, float) else index(given)  # mpi4py takes root=size/2
     if group.remote_size and root in (MPI.ROOT, MPI.PROC_NULL):
         return ROOT_HERE if root == MPI.ROOT else ROOT_BESIDE
     if not 0 <= root < (group.remote_size or group.size):
@@ -48,6 +48,7 @@ class Arguments:
     operator: Operator | None = None
     in_place = on_device = False
     root = nbytes = 0
+    _misfit = 0  # an error that waits for the data to be wanted, so that a checking module can explain it
 
     def __init__(self, slot: SlotSpec, group: Shape, args: tuple[Any, ...]) -> None:
         self.slot, self.form, self.group, self.args = slot, slot.form, group, args
@@ -78,6 +79,8 @@ class Arguments:
     @cached_property
     def staging(self) -> Staging:
         """The buffers as plain bytes. Derived datatypes are packed now, so only if somebody asks."""
+        if self._misfit:
+            raise MPI.Exception(self._misfit)
         return Staging(self.form, self.group.rank, self.send, self.recv, self.in_place, self.slot.nonblocking)
 
     def _read_buffers(self) -> None:
@@ -153,7 +156,8 @@ class Arguments:
             return
         count, left_over = divmod(sent, recv.layouts[block].size or 1)
         if sent > room or left_over or form.name == "allgatherv":
-            raise MPI.Exception(MPI.ERR_TRUNCATE if sent > room else MPI.ERR_COUNT)
+            self._misfit = MPI.ERR_TRUNCATE if sent > room else MPI.ERR_COUNT
+            return
         counts = [count if i == block or not form.displaced else old for i, old in enumerate(recv.counts)]
         self.recv = replace(recv, counts=counts)
 

@@ -162,6 +162,11 @@ class Call(base.CallBase):
         reduction = (operator.kernel, operator.apply) if operator else (0, None)
         return staging.input, staging.result, staging.unpacks, *reduction
 
+    def _no_request(self) -> NoReturn:
+        raise TypeError(
+            f"the {self.slot} slot of {self.served_by} must return a request, or call.hand_down()"
+        )
+
     def _unserved(self) -> NoReturn:
         tried = ", ".join(name for name, _ in self._chain) or "none has that slot"
         raise RuntimeError(f"no component serves this {self.slot} ({tried}): include basic in coll")

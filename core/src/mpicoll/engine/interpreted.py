@@ -43,6 +43,8 @@ class CallBase:
         self._result_lent = False
         try:
             outcome = function(self)
+            if outcome is None and self.nonblocking:
+                self._no_request()
             return self._take_result_back(outcome) if self._result_lent else outcome
         finally:
             self._position, self._result_lent = caller, False

@@ -80,8 +80,8 @@ def _own_type(source: Any) -> tuple[MPI.Datatype, Layout | None]:
 def _take_apart(spec: Any, pair: Any) -> tuple[Any, Any, Any, Any]:
     """(buffer, counts, displacements, datatype); a `pair` holds the middle two."""
     if not isinstance(spec, list | tuple):
-        if spec is None or isinstance(spec, int):
-            raise TypeError(f"expected a buffer, a list or a tuple, not {spec!r}")
+        if spec is None or isinstance(spec, int | float | str):
+            raise TypeError(f"expected a buffer, a list or a tuple, not {type(spec).__name__}")
         return spec, None, None, None
     if not 2 <= len(spec) <= 4:
         raise ValueError(f"a buffer specification has 2 to 4 items, not {len(spec)}")

@@ -53,8 +53,8 @@ def use_compiled(core: Any) -> None:
 def refuse(call: Any) -> None:
     raise RuntimeError(
         f"{call.slot.capitalize()} needs a progress thread, and so MPI.THREAD_MULTIPLE, because the native "
-        "component is excluded or cannot serve this call. Leave mpi4py.rc.thread_level at 'multiple', or "
-        "use the blocking form."
+        "component is excluded or cannot serve this call. Start MPI at that level (the default of both "
+        "MPI.Init_thread and mpi4py.rc.thread_level), or use the blocking form."
     )
 
 

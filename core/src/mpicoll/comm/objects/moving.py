@@ -85,7 +85,7 @@ class MovingCalls:
         if root != table.as_root:
             Gather(self, packed, None, root)
             if body is not NO_BODY:
-                peers.send(table.channel, (body,), root)
+                peers.send(table.channel, (body,), int(root))
             return None
         arrived = bytearray(EMPTY_CELL * table.peers)
         Gather(self, packed, arrived, root)

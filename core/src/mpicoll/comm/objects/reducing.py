@@ -77,7 +77,7 @@ class ReducingCalls:
         if rank == root:
             return peers.receive(table.channel, pickler, 0) if root else total
         if rank == 0:
-            peers.send(table.channel, pickler.pack(total), root)
+            peers.send(table.channel, pickler.pack(total), int(root))
         return None
 
     def allreduce(self: Any, sendobj: Any, op: Any = MPI.SUM) -> Any:

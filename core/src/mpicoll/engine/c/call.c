@@ -62,6 +62,8 @@ static PyObject *pass_to(Call *self, Py_ssize_t position)
     PyObject *result = Py_TYPE(slot)->tp_base == &ScheduledType ? scheduled_serve(slot, self)
                                                                 : PyObject_CallOneArg(slot, (PyObject *)self);
     self->position = caller;
+    if (result == Py_None && self->public.nonblocking)
+        Py_SETREF(result, PyObject_CallMethod((PyObject *)self, "_no_request", NULL));
     int error = result && self->unpack_due ? packings_unpack(&self->packings) : 0;
     if (error)
         Py_SETREF(result, library_raise(error));
