@@ -43,6 +43,17 @@ def case_bad_grid_queries():
         cart.Shift(0, 1)
 
 
+def case_a_float_that_stands_alone_is_read_as_mpi4py_reads_it():
+    with freed(world.Create_cart([3], [True])) as cart:
+        stock = MPI.Cartcomm(cart)
+        assert cart.Shift(0.0, -1.5) == stock.Shift(0, -1)
+        assert cart.Get_coords(world.size / 2) == [1]
+        with raises(TypeError):
+            cart.Shift(0, "1")
+    with freed(world.Create_graph([1, 2, 2], [1, 0])) as graph:
+        assert (graph.Get_neighbors(1.0), graph.Get_neighbors_count(2.0)) == ([0], 0)
+
+
 def case_bad_graphs():
     for index, edges, cause in [
         ([1, 1, 1, 1], [0], "4 nodes"),
@@ -72,6 +83,8 @@ def case_one_ranks_bad_edge_is_raised_on_all():
             world.Create_dist_graph(*(stated if rank == 1 else ([], [], [])))
     with raises(MPI.ERR_ARG, "node 7" if rank == 2 else "rank 2 raised"):
         world.Create_dist_graph_adjacent([7 if rank == 2 else rank], [rank])
+    with raises(MPI.ERR_ARG, "MPI.PROC_NULL: leave such neighbours out"):
+        world.Create_dist_graph_adjacent([rank - 1 if rank else MPI.PROC_NULL], [])
     with raises(ValueError if rank == 0 else MPI.ERR_OTHER, "expecting 2 items"):
         world.Create_dist_graph([0], [2 if rank == 0 else 1], [1])
     with raises(MPI.ERR_ARG, "both the sources and the destinations"):

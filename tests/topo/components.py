@@ -116,6 +116,23 @@ def case_a_faulty_map_is_raised_on_all_ranks():
         topo.Module(50, cart_mapp=permute)
 
 
+def case_an_answer_of_the_wrong_type_names_its_author():
+    who = "cart_map of the topo component first must return an integer rank or MPI.UNDEFINED"
+    for wrong in (None, 2.0, permute):
+        first.module = topo.Module(50, cart_map=lambda *_, wrong=wrong: wrong if rank == 2 else rank)
+        with raises(ComponentError, f"{who}, not {'<function' if callable(wrong) else wrong}"):
+            world.Create_cart([4], reorder=True)
+    first.module = topo.Module(50, cart_map=lambda *_: None)
+    with raises(ComponentError, who):
+        world.Cart_map([4])
+    first.module = mpicoll.Module(50)
+    with raises(ComponentError, "component first must return a mpicoll.topo.Module, not a mpicoll.coll"):
+        world.Create_cart([4])
+    first.module = None
+    with raises(ComponentError, "plain `mpiexec python`"):
+        topo.framework.register("late", Plugin())
+
+
 def case_every_function_can_be_replaced():
     called = set()
     names = {name for name in dir(topo.Module) if name.startswith(("cart", "graph", "dist_graph"))}

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
-from operator import index as integer
 from typing import Any
 
 from mpi4py import MPI
 
 from ..topo import Module, arguments, comm_select
+from ..topo.arguments import integer
 from ..topo.attached import attach, topology_of
+from ..topo.placement import as_rank
 from ..topo.selection import select_alone
 from .collectives import table_of
 from .wrapping import derive
@@ -101,12 +102,14 @@ class TopologyMakers:
     @_replacing(MPI.Intracomm.Cart_map, collective=False)
     def Cart_map(self: Any, dims: Ints, periods: Sequence[bool] | None = None) -> int:
         grid = arguments.read_grid(self.size, dims, periods, too_large=MPI.ERR_DIMS)
-        return select_alone(self, "cart").cart_map(self, *grid)
+        module = select_alone(self, "cart")
+        return as_rank(module.cart_map(self, *grid), f"cart_map of the topo component {module.component}")
 
     @_replacing(MPI.Intracomm.Graph_map, collective=False)
     def Graph_map(self: Any, index: Ints, edges: Ints) -> int:
         graph = arguments.read_graph(self.size, index, edges)
-        return select_alone(self, "graph").graph_map(self, *graph)
+        module = select_alone(self, "graph")
+        return as_rank(module.graph_map(self, *graph), f"graph_map of the topo component {module.component}")
 
 
 class CartMethods:

@@ -54,7 +54,9 @@ class Framework:
         if self._agreed:
             raise ComponentError(
                 f"too late to register the {self.name} component {name}: the ranks have already chosen "
-                "theirs. Register it before the first wrap() or install()."
+                "theirs. Register it before the first wrap() or install(). Under `python -m mpicoll` and "
+                "`mpicoll run`, importing mpi4py.MPI installs, so run such a script with plain "
+                "`mpiexec python`."
             )
         version = str(getattr(plugin, "__version__", "0"))
         self._components[name] = Component(self.name, name, version, lambda: plugin)

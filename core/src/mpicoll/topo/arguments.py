@@ -22,6 +22,11 @@ Stated = TypeVar("Stated", Adjacency, Edges)
 INT_LIMIT = 2**31
 
 
+def integer(number: Any) -> int:
+    """mpi4py truncates a float that stands alone, as in `size / 2`, though it refuses one in a sequence."""
+    return int(number) if hasattr(number, "__int__") else operator.index(number)
+
+
 def integers(sequence: Sequence[int], expected: int | None = None) -> list[int]:
     numbers = [operator.index(sequence[i]) for i in range(len(sequence))]
     if expected is not None and len(numbers) != expected:
@@ -136,6 +141,12 @@ def _weights(weights: Any, count: int) -> list[int] | None:
 
 def _nodes(nodes: list[int], count: int) -> list[int]:
     for node in nodes:
+        if node == MPI.PROC_NULL:  # MPICH takes it, but Open MPI's neighbourhood collectives crash on it
+            raise TopologyError(
+                MPI.ERR_ARG,
+                f"an edge names node {node}, which is MPI.PROC_NULL: leave such neighbours out of the lists, "
+                "and their blocks out of the buffers, or use a Cartesian communicator, which keeps them",
+            )
         if not 0 <= node < count:
             raise TopologyError(MPI.ERR_ARG, f"an edge names node {node}, but the nodes are 0 to {count - 1}")
     return nodes

@@ -8,7 +8,7 @@ from typing import cast
 
 from mpi4py import MPI
 
-from .arguments import integers
+from .arguments import integer, integers
 from .errors import TopologyError
 
 
@@ -17,7 +17,7 @@ def dims_create(nnodes: int, dims: int | Sequence[int]) -> list[int]:
 
     The new lengths descend, and the longest is as close to the shortest as can be.
     """
-    [nnodes] = integers([nnodes])
+    [nnodes] = integers([integer(nnodes)])
     if nnodes < 1:
         raise TopologyError(MPI.ERR_ARG, f"a grid needs at least one node, not {nnodes}")
     if isinstance(dims, Integral):

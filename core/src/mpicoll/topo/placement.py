@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import cast
+from typing import Any
 
 from mpi4py import MPI
 
@@ -15,9 +15,30 @@ def kept_ranks(comm: MPI.Comm, count: int) -> list[int]:
     return [*range(count)] + [MPI.UNDEFINED] * (comm.size - count)
 
 
+class _Shown(str):
+    """Stands for an answer that is no integer, and might not be picklable."""
+
+    __repr__ = str.__str__
+
+
+def _int_or_text(answer: Any) -> int | _Shown:
+    try:
+        return operator.index(answer)
+    except TypeError:
+        return _Shown(repr(answer))
+
+
+def as_rank(answer: Any, who: str) -> int:
+    try:
+        return operator.index(answer)
+    except TypeError:
+        raise ComponentError(f"{who} must return an integer rank or MPI.UNDEFINED, not {answer!r}") from None
+
+
 def mapped_ranks(comm: MPI.Comm, count: int, new_rank: Callable[[], int], who: str) -> list[int]:
     """Every rank's new rank. A map that leaves a place empty would hang the library, so it is refused."""
-    ranks = cast(list[int], together(comm, lambda: operator.index(new_rank()))[1])
+    answers = together(comm, new_rank, _int_or_text)[1]
+    ranks = [as_rank(answer, who) for answer in answers]
     if sorted(rank for rank in ranks if rank != MPI.UNDEFINED) != list(range(count)):
         shown = ", ".join("UNDEFINED" if rank == MPI.UNDEFINED else str(rank) for rank in ranks[:32])
         raise ComponentError(

@@ -37,6 +37,13 @@ def _select(comm: MPI.Intracomm, preferred: Module | None, kind: str, allgather:
         framework.find_available(requests.progresses_alone(), library.allows_threads())
     components = framework.agree(allgather)
     offers = framework.query(components, allgather, comm=comm, kind=kind)
+    for component, offered, _ in offers:
+        if not isinstance(offered, Module):
+            given = f"{type(offered).__module__}.{type(offered).__qualname__}"
+            raise ComponentError(
+                f"comm_query of the topo component {component.name} must return a mpicoll.topo.Module, "
+                f"not a {given}"
+            )
     if not offers:
         asked = ", ".join(component.name for component in components) or "none"
         raise ComponentError(
