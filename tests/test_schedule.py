@@ -77,6 +77,8 @@ def overlapping_pipeline(s):
         ("allreduce", lambda s: s.copy(s.blocks[0], s.result), "differ in size"),
         ("allreduce", lambda s: s.copy(s.blocks[0], s.blocks[1]), "different parts of a split"),
         ("allreduce", lambda s: s.blocks[0:5], "5 blocks of 4"),
+        ("alltoall", lambda s: s.input[1], r"s.input.split\(s.size\)"),
+        ("bcast", lambda s: s.send(s.result, to=s.size / 2), "integer rank, not 2.0: divide with //"),
         ("allreduce", overlapping_pipeline, "must not overlap"),
         ("gatherv", lambda s: s.recv(s.blocks[2], 2), "only the root knows"),
     ],

@@ -55,6 +55,20 @@ def test_a_fault_is_shown_with_its_source_line_and_fails_the_command(tmp_path):
     assert "2 of 3 algorithms proved" in done.stdout
 
 
+def test_scratch_that_stands_in_is_called_what_the_author_calls_it(tmp_path):
+    (file := tmp_path / "stuck.py").write_text(
+        "from mpicoll.schedule import algorithm\n"
+        "@algorithm('bcast')\n"
+        "def stuck(s):\n"
+        "    s.recv(s.result if s.is_root else s.scratch(s.result), source=s.left)\n"
+        "    s.wait()\n"
+        "    s.send(s.result, to=s.right)\n"
+    )
+    said = verify(file, "-n", "2").stdout
+    assert "receive of result[0:1] from rank 1" in said
+    assert "receive of scratch[0:1] from rank 0" in said
+
+
 def test_an_algorithm_that_accepts_no_call_is_not_proved(tmp_path):
     (file := tmp_path / "swap.py").write_text(SWAP)
     done = verify(file, "-n", "3")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .collectives import Shape
 from .program import LANES, Line
-from .regions import ABSENT, BLOCK, INPUT, RESULT, Blocks, Region, Span, pair_up
+from .regions import ABSENT, BLOCK, INPUT, RESULT, Blocks, Region, ScheduleError, Span, pair_up
 
 
 class Action(NamedTuple):
@@ -169,7 +169,11 @@ class Schedule:
         return Region([Span(buffer, 0, blocks * BLOCK)])
 
     def _peer(self, rank: int) -> int:
-        return self._peers[rank % len(self._peers)]
+        try:
+            return self._peers[rank % len(self._peers)]
+        except TypeError:
+            hint = "skip the neighbours that are None" if rank is None else "divide with //, not /"
+            raise ScheduleError(f"a peer must be an integer rank, not {rank!r}: {hint}") from None
 
     def _add(self, verb: str, **fields: object) -> None:
         self._actions.append(Action(verb, _authors_line(), **fields))  # type: ignore[arg-type]

@@ -283,4 +283,5 @@ def _allocate(steps: list[Step], slots: int, rulers: Sequence[int]) -> Program:
 
     if areas:
         steps = [step._replace(spans=tuple(map(place, step.spans))) for step in steps]
-    return Program(tuple(steps), slots, tuple(area._replace(buffer=rulers[area.buffer]) for area in areas))
+    scratch = tuple(area._replace(buffer=rulers[area.buffer]) for area in areas)
+    return Program(tuple(steps), slots, scratch, tuple(area.buffer for area in areas))

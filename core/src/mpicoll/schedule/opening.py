@@ -37,6 +37,14 @@ def close_schedule(s: Schedule, shape: Shape, result: Region) -> None:
         s.copy(result, s._whole(RESULT))
 
 
+def stand_ins(shape: Shape) -> dict[int, str]:
+    """For each buffer that a schedule opens with, the attribute by which its author knows it."""
+    s = open_schedule(shape)
+    whole = s.blocks.whole
+    regions = (s.input, "input"), (whole, "result" if whole.spans == s.result.spans else "blocks")
+    return {span.buffer: name for region, name in regions for span in region.spans}
+
+
 def _one_vector(s: Schedule, form: Collective, in_place: bool) -> None:
     s.input, s.result = s._whole(INPUT), s._whole(RESULT)
     if form.name == "exscan":

@@ -76,6 +76,8 @@ class Program(NamedTuple):
     slots: int
     #: Scratch buffers from FIRST_SCRATCH on. Each is as large as its span of INPUT or RESULT.
     scratch: tuple[Span, ...]
+    #: For each of those, the schedule's buffer that it is a stretch of. Only the prover's reports need it.
+    origins: tuple[int, ...] = ()
 
     def locate(self, span: Span, rulers: Sequence[Ruler]) -> tuple[int, int]:
         """The bytes that a span covers in its buffer, given the rulers of INPUT and RESULT."""

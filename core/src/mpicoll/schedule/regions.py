@@ -7,7 +7,7 @@ bytes by its own counts, so one schedule serves them all.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 FRACTION_BITS = 40
 BLOCK = 1 << FRACTION_BITS
@@ -50,6 +50,11 @@ class Region:
             raise ScheduleError(f"cannot split a region into {parts} parts")
         return Blocks(self, parts)
 
+    if not TYPE_CHECKING:  # a type checker should go on refusing an index
+
+        def __getitem__(self, which: object) -> NoReturn:
+            raise ScheduleError("a region has no blocks until it is split, as in s.input.split(s.size)[i]")
+
     def __add__(self, other: Region) -> Region:
         return Region(self.spans + other.spans)
 
@@ -57,7 +62,10 @@ class Region:
         return bool(self.spans)
 
     def __repr__(self) -> str:
-        names = {INPUT: "input", RESULT: "result", ABSENT: "absent"}
+        return self._describe({})
+
+    def _describe(self, stand_ins: dict[int, str]) -> str:
+        names = {**stand_ins, INPUT: "input", RESULT: "result", ABSENT: "absent"}
         parts = (f"{names.get(b, 'scratch')}[{lo / BLOCK:g}:{hi / BLOCK:g}]" for b, lo, hi in self.spans)
         return " + ".join(parts) or "nothing"
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..collectives import COLLECTIVES
+from ..opening import stand_ins
 from ..program import BEFORE_OVERWRITE, EVERYTHING, TO_INBOX, Opcode, Program, Step
 from ..regions import BLOCK, FIRST_SCRATCH, INBOX, Region, Span
 from .cases import Case
@@ -64,6 +65,7 @@ class Rank(dict[Span, Place]):
         self.heard = 1 << number  # the ranks that it knows to have entered the call
         self.writes: list[tuple[Place, int]] = []
         self.waiting: dict[int, Message] = {}  # by lane
+        self._shape = case.shapes[number]
         self._displaced = COLLECTIVES[case.shapes[0].collective].displaced
         self._rulers = contract.input.ruler, contract.result.ruler
         self._buffers = [contract.input[:3], contract.result[:3]]
@@ -71,12 +73,18 @@ class Rank(dict[Span, Place]):
             start, stop = program.locate(model, self._rulers)
             self._buffers.append(([UNWRITTEN] * (stop - start), 0, stop - start))
 
+    def name(self, *spans: Span) -> str:
+        """What the author calls this memory, even where scratch stands in for it."""
+        names = stand_ins(self._shape)
+        origins = enumerate(self.program.origins, FIRST_SCRATCH)
+        return Region(spans)._describe({buffer: names.get(origin, "scratch") for buffer, origin in origins})
+
     def __missing__(self, span: Span) -> Place:
         memory, origin, end = self._buffers[span.buffer]
         start, stop = self.program.locate(span, self._rulers)
         apart = self._displaced and span.buffer < FIRST_SCRATCH and span.lo // BLOCK < (span.hi - 1) // BLOCK
         if apart or origin + stop > end:
-            raise Refuted(Kind.INVALID, Site(self.number), f"{Region([span])} is not one run of its memory")
+            raise Refuted(Kind.INVALID, Site(self.number), f"{self.name(span)} is not one run of its memory")
         place = self[span] = memory, origin + start, origin + stop
         return place
 
@@ -220,10 +228,10 @@ class Machine:
             inboxes[step.slot] = inbox[stop - start :]
         for operand, span in zip(operands, step.spans):
             if len(operand) != stop - start:
-                sizes = f"{Region([span])} has {len(operand)} items, and its target {stop - start}"
+                sizes = f"{rank.name(span)} has {len(operand)} items, and its target {stop - start}"
                 raise Refuted(Kind.WRONG_BLOCK, site, sizes)
             if operand and min(operand) < 0:
-                raise _not_data(operand, site, f"{step.opcode.name.lower()} of {Region([span])}")
+                raise _not_data(operand, site, f"{step.opcode.name.lower()} of {rank.name(span)}")
         left, right = operands[0], operands[-1]
         memory[start:stop] = left if step.opcode is COPY else self.values.combine(left, right, site)
         rank.writes.append((target, index))
@@ -258,8 +266,9 @@ class Machine:
         return sum(s.opcode is opcode and rank.peers[s.peer] == peer.number for s in rank.program.steps)
 
     def _name(self, message: Message) -> str:
-        what = Region(message.step.spans) or "a signal"
-        peer = self.ranks[message.rank].peers[message.step.peer]
+        rank = self.ranks[message.rank]
+        what = rank.name(*message.step.spans) if message.step.spans else "a signal"
+        peer = rank.peers[message.step.peer]
         if message.step.opcode is SEND:
             return f"send of {what} to rank {peer}"
         return f"receive of {what} from rank {peer}"
