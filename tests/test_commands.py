@@ -70,6 +70,7 @@ def test_run_forwards_settings_with_open_mpi(tmp_path):
         (["run", "missing.py"], "no file 'missing.py'"),
         (["run", "--mpiexec", "no-such-mpiexec", "-c", "pass"], "pip install mpich"),
         (["info", "spac_"], "did you mean spacc?"),
+        (["info", "--mca", "coll", "sm,^han", "coll_sm_lanes"], "sm,^han"),
         (["bench", "alreduce"], "did you mean allreduce?"),
         (["bench", "--sizes", "1m:8"], "the smaller first"),
         (["bench", "--json", "/no/such/folder/out.json"], "cannot write"),

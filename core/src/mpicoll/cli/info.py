@@ -44,14 +44,23 @@ def command(
     frameworks = _open_frameworks()
     sections = list(_sections(frameworks))
     if names:
-        sections = _select(sections, [name.lower() for name in names])
+        try:
+            sections = _select(sections, [name.lower() for name in names])
+        except typer.BadParameter:
+            _check_settings(frameworks)  # a bad component list loads nothing, so hides good names
+            raise
     about = {} if names else _about()
     if parsable:
         print("\n".join(_parsable(about, sections)))
     else:
         _show(about, sections, in_full=everything or bool(names))
     sys.stdout.flush()
-    for framework in frameworks:  # the warnings and errors that a job would meet
+    _check_settings(frameworks)
+
+
+def _check_settings(frameworks: list[Framework]) -> None:
+    """Give the warnings and errors that a job would meet before it selects modules."""
+    for framework in frameworks:
         framework.agree(lambda answer: [answer])
 
 
