@@ -1,6 +1,9 @@
 """Which algorithm runs: a forced one, then a rule's, then the fixed decision."""
 
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -243,6 +246,21 @@ def test_a_rule_for_an_algorithm_that_one_rank_lacks_is_an_error(mpirun, tmp_pat
     mca = tuned(dynamic_rules_filename=rules_file(tmp_path, allreduce=[(0, "swap")]))
     done = mpirun(2, program, mca=mca, launcher=False, check=False)
     assert done.returncode and "not every rank has the allreduce algorithm swap" in done.stderr
+
+
+def test_a_radix_of_1_runs_as_2_with_a_warning():
+    program = """
+from mpicoll.schedule import Shape
+from mpicoll_tuned.choice import ChosenModule
+print(ChosenModule(60).forced(Shape("bcast", 0, 4), 8).options["radix"])
+"""
+    mca = tuned(bcast_algorithm="knomial", bcast_algorithm_knomial_radix="1")
+    env = os.environ | {f"MPICOLL_MCA_{name}": value for name, value in mca.items()}
+    done = subprocess.run(
+        [sys.executable, "-c", program], env=env, capture_output=True, text=True, timeout=60
+    )
+    assert done.stdout == "2\n", done.stderr
+    assert done.stderr.count("knomial runs with radix 2, not 1") == 1
 
 
 @pytest.mark.parametrize("name", ["ring", "Segmented-Ring", "native", "7", "two words"])

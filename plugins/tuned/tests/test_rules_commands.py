@@ -31,6 +31,7 @@ def rules(words, status=0):
 
 
 def test_check_counts_and_goes_on_after_an_error():
+    Path("site").write_text(SITE.replace("5 2 1024 8", "5 0 1024 0"))  # only options that have an effect
     assert rules("check site") == "site: valid (version 2): 1 collective, 1 block, 3 rules\n"
     said = rules("check [b]broken absent site", status=1).splitlines()
     assert said[0].startswith("[b]broken:8: error: expected a message size, found '4k'")
@@ -42,6 +43,23 @@ def test_warnings_fail_only_a_strict_check():
     assert "odd:3: warning: unreachable" in rules("check odd")
     rules("check --strict odd", status=1)
     assert "note: only mpicoll knows native" in rules("check --strict ours.json")
+
+
+def test_check_warns_of_options_that_cannot_work():
+    Path("idle").write_text("2\n2 1\n2 3\n0 4 3 64\n8 4 0 64\n16 5 0 64\n7 1\n2 2\n0 7 1 0\n8 2 1 0\n")
+    assert rules("check --strict idle", status=1).splitlines()[:-1] == [
+        "idle:4: warning: faninout has no effect on mpicoll's ring for allreduce",
+        "idle:4: warning: segsize has no effect on mpicoll's ring for allreduce; "
+        "so too in 1 more, down to line 5",
+        "idle:9: warning: faninout of bcast: a radix is at least 2, so knomial runs with radix 2, not 1",
+    ]
+
+
+def test_query_says_what_runs_instead():
+    write(RuleSet({"allgather": [Block([Rule("two_proc")])]}), "two.json")
+    question = "query two.json --collective allgather --bytes 8 --comm-size"
+    assert "two_proc needs exactly two ranks, so bruck runs instead" in rules(f"{question} 3")
+    assert "instead" not in rules(f"{question} 2")
 
 
 def test_query_prints_the_algorithm_its_settings_and_its_line():

@@ -108,3 +108,24 @@ def test_a_failed_write_leaves_the_old_file(rules, tmp_path, monkeypatch):
     with pytest.raises(RulesError, match="No space left"):
         write(rules, path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_dump_shows_what_earlier_rules_and_blocks_leave():
+    listed = [Rule("ring", 10, 19), Rule("traff"), Rule("native", 50)]
+    blocks = [Block(listed, 2, 8), Block([SMALL], 3, 3), Block([SMALL], 4)]
+    sized = Block([Rule("linear", max_bytes=7), Rule("tree", 8)])
+    assert RuleSet({"allreduce": blocks, "barrier": [sized]}).dump().splitlines() == [
+        "allreduce",
+        "  2 to 8 ranks",
+        "    10 to 19 bytes: ring (4)",
+        "    0 to 9 bytes, 20 bytes and more (out of any number of bytes): traff",
+        "    unreachable (out of 50 bytes and more): native",
+        "  unreachable (out of 3 ranks)",
+        "    unreachable (out of 0 to 4095 bytes): recursive_doubling (3)",
+        "  9 ranks and more (out of 4 ranks and more)",
+        "    0 to 4095 bytes: recursive_doubling (3)",
+        "barrier",
+        "  any number of ranks",
+        "    0 to 7 bytes: linear (1)",
+        "    unreachable (out of 8 bytes and more): tree (6)",
+    ]

@@ -5,6 +5,7 @@ from itertools import pairwise
 import pytest
 
 from mpicoll.schedule import Shape
+from mpicoll_tuned.commands.tables import _bytes
 from mpicoll_tuned.rules import UNBOUNDED, Block, Rule, RulesError, RuleSet, read, write
 from mpicoll_tuned.rules.numbers import ALGORITHMS, rule_bytes
 from mpicoll_tuned.tuner.candidates import candidates
@@ -201,3 +202,7 @@ def test_an_unusable_output_is_refused_before_the_run(tmp_path):
     for name, cause in causes.items():
         with pytest.raises(RulesError, match=cause):
             Output(str(tmp_path / name))
+
+
+def test_the_table_says_that_a_rule_ends_below_its_bound():
+    assert _bytes(Rule("ring", MiB // 2, MiB - 1)) == "512 KiB to under 1 MiB"

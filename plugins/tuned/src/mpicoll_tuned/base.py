@@ -8,37 +8,10 @@ from mpicoll import output
 from mpicoll.coll import SharedModule, components
 from mpicoll.schedule import Algorithm, Shape
 
-from . import catalog
-
 if TYPE_CHECKING:
     from mpi4py import MPI
 
 out = output("coll_tuned")
-
-# For a call that the wanted algorithm cannot serve. Each is logarithmic, takes any p and keeps rank order.
-_LOGARITHMIC = {
-    "allgather": "bruck",
-    "allgatherv": "bruck",
-    "allreduce": "rabenseifner",
-    "alltoall": "modified_bruck",
-    "alltoallv": "pairwise",  # without shared sizes, no rank can forward a block
-    "barrier": "bruck",
-    "bcast": "binomial",
-    "exscan": "recursive_doubling",
-    "gather": "binomial",
-    "reduce": "in-order_binary",
-    "reduce_scatter": "butterfly",
-    "reduce_scatter_block": "butterfly",
-    "scan": "recursive_doubling",
-    "scatter": "binomial",
-}
-
-
-def substitute(shape: Shape) -> Algorithm | None:
-    """An algorithm of tuned's own that can serve this call. Only a left-to-right fold needs a linear one."""
-    own = catalog.built_in(shape.collective)
-    candidates = [own[_LOGARITHMIC[shape.collective]], *own.values()] if own else []
-    return next((each for each in candidates if not each.lacks(shape)), None)
 
 
 def report(shape: Shape, nbytes: int, choice: Algorithm | str, why: str) -> None:

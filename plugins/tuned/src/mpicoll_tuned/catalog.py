@@ -9,13 +9,31 @@ from importlib import import_module
 from typing import Any
 
 from mpicoll.mca import output
-from mpicoll.schedule import Algorithm
+from mpicoll.schedule import Algorithm, Shape
 
 from .algorithms import COLLECTIVES
 
 ENTRY_POINTS = "mpicoll.tuned"
 
 _added: dict[tuple[str, str], Algorithm] = {}
+
+# For a call that the wanted algorithm cannot serve. Each is logarithmic, takes any p and keeps rank order.
+_LOGARITHMIC = {
+    "allgather": "bruck",
+    "allgatherv": "bruck",
+    "allreduce": "rabenseifner",
+    "alltoall": "modified_bruck",
+    "alltoallv": "pairwise",  # without shared sizes, no rank can forward a block
+    "barrier": "bruck",
+    "bcast": "binomial",
+    "exscan": "recursive_doubling",
+    "gather": "binomial",
+    "reduce": "in-order_binary",
+    "reduce_scatter": "butterfly",
+    "reduce_scatter_block": "butterfly",
+    "scan": "recursive_doubling",
+    "scatter": "binomial",
+}
 
 
 @cache
@@ -38,6 +56,13 @@ def algorithms(collective: str) -> dict[str, Algorithm]:
 def find(collective: str, name: str) -> Algorithm | None:
     """Other packages are imported only for a name that is not tuned's own."""
     return built_in(collective).get(name) or algorithms(collective).get(name)
+
+
+def substitute(shape: Shape) -> Algorithm | None:
+    """An algorithm of tuned's own that can serve this call. Only a left-to-right fold needs a linear one."""
+    own = built_in(shape.collective)
+    candidates = [own[_LOGARITHMIC[shape.collective]], *own.values()] if own else []
+    return next((each for each in candidates if not each.lacks(shape)), None)
 
 
 def register(algorithm: Algorithm) -> Algorithm:
@@ -83,6 +108,10 @@ def configure(
             if value is not None and option in algorithm.options
         }
     )
+
+
+def radix_too_low(name: str) -> str:
+    return f"a radix is at least 2, so {name} runs with radix 2, not 1"
 
 
 @cache

@@ -10,7 +10,7 @@ from mpicoll import Call, Module
 from mpicoll.schedule import COLLECTIVES, Algorithm, Shape
 
 from . import catalog, settings
-from .base import TunedModule, out, report, substitute
+from .base import TunedModule, out, report
 from .rules import MessageRules, Rule, RuleSet, distribution_of
 from .rules.numbers import NATIVE, rule_bytes
 from .shared_rules import shared_rules
@@ -87,13 +87,17 @@ class ChosenModule(TunedModule):
             return partial(_ask_native, why, shape.rank == 0)
         algorithm = None if name == NATIVE else _configured(shape.collective, name, rule)
         if missing := algorithm.lacks(shape) if algorithm else "a place among the components in use":
-            algorithm = algorithm and substitute(shape)
+            algorithm = algorithm and catalog.substitute(shape)
             instead = algorithm.name if algorithm else "the next component"
             if shape.rank == 0:
                 out.warn(
                     f"{shape.collective}: {name} ({why}) needs {missing}; without that, {instead} serves"
                 )
             why = f"in place of {name}, {why}"
+        elif algorithm and algorithm.options.get("radix") == 1:
+            algorithm = algorithm.with_options(radix=2)
+            if shape.rank == 0:
+                out.warn(f"{shape.collective} ({why}): {catalog.radix_too_low(name)}")
         if algorithm:
             report(shape, nbytes, algorithm, why)
         return algorithm

@@ -10,7 +10,7 @@ from mpicoll.schedule import Order, Shape
 
 from . import catalog, settings
 from .algorithms import COLLECTIVES
-from .base import TunedModule, report, substitute
+from .base import TunedModule, report
 from .thresholds import Band, bands
 
 
@@ -41,7 +41,7 @@ class FixedModule(TunedModule):
             return _to_native
         band = next(band for band in reversed(listed) if band.start <= nbytes)
         wanted = catalog.built_in(shape.collective)[band.name].with_options(**band.options)
-        algorithm = substitute(shape) if wanted.lacks(shape) else wanted
+        algorithm = catalog.substitute(shape) if wanted.lacks(shape) else wanted
         if algorithm:
             report(shape, nbytes, algorithm, "the fixed decision")
         return algorithm

@@ -14,6 +14,7 @@ from ..rules.model import ANY, DISTRIBUTIONS
 from ..rules.names import byte_count, collective_name, several, shown
 from ..rules.numbers import algorithm_number, is_sizeless
 from ..rules.ranges import UNBOUNDED, describe
+from .fitness import option_warnings, what_runs_instead
 
 app = typer.Typer(
     help="Check, dump, query and convert Open MPI rules files.", no_args_is_help=True, rich_markup_mode=None
@@ -58,7 +59,7 @@ def check(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Rules files, in any format.")],
     strict: Annotated[bool, typer.Option("--strict", help="End with status 1 on warnings too.")] = False,
 ) -> None:
-    """Find errors, and rules that can never match. Ends with status 1 on an error."""
+    """Find errors, rules that never match and options without effect. Ends with status 1 on an error."""
     passed = True
     for file in files:
         try:
@@ -67,6 +68,8 @@ def check(
             _tell("error", [Finding(error.file, error.line, error.cause)])
             passed = False
             continue
+        found = (*rules.warnings, *option_warnings(rules))
+        rules.warnings = tuple(sorted(found, key=lambda finding: finding.line or UNBOUNDED))
         _tell("warning", rules.warnings)
         _tell("note", rules.notes)
         typer.echo(f"{_printable(file)}: {_summary(rules)}")
@@ -205,6 +208,8 @@ def _answer(rules: RuleSet, collective: str, comm_size: int, rule_bytes: int, di
             "segsize": rule.segsize,
             "max_requests": "not stated" if rule.max_requests is None else rule.max_requests,
         }
+        if instead := what_runs_instead(collective, rule, comm_size):
+            fields["but"] = instead
     return "\n".join(f"{name:<13}{value}" for name, value in {**fields, "rule": _printable(origin)}.items())
 
 

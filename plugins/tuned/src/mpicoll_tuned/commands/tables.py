@@ -113,7 +113,7 @@ def _measured(answer: Answer) -> str:
 def _bytes(rule: Rule) -> str:
     if rule.max_bytes == UNBOUNDED:
         return f"from {format_size(rule.min_bytes)}" if rule.min_bytes else "all"
-    return f"{format_size(rule.min_bytes)} to {format_size(rule.max_bytes + 1)}"
+    return f"{format_size(rule.min_bytes)} to under {format_size(rule.max_bytes + 1)}"
 
 
 def _name(rule: Rule) -> str:

@@ -16,6 +16,8 @@ _BLOCK_KEYS = by_spelling(["comm_size_min", "comm_size_max", "comm_rank_distribu
 _RULE_KEYS = by_spelling(["msg_size_min", "msg_size_max", "alg", "faninout", "seg_size", "reqs"])
 _DISTRIBUTIONS = by_spelling(DISTRIBUTIONS)
 _REMARKS = {"comment", "$comment", "comments", "description", "note"}
+# What the commands and the settings call a rule's keys, which is too unlike them for a guess by spelling.
+_MEANT = {"algorithm": "alg", "maxrequests": "reqs", "radix": "faninout", "segment": "seg_size"}
 
 
 class JsonReader:
@@ -158,5 +160,6 @@ class JsonReader:
     def _unknown_key(self, written: str, line: int, known: dict[str, str]) -> None:
         if written.lower() not in _REMARKS and not written.startswith(("_", "#", "//")):
             warnings = self._report.warnings
-            advice = "" if warnings.full else suggestion(written, known.values())
+            meant = _MEANT.get(spelling(written), written)
+            advice = "" if warnings.full else suggestion(meant, known.values())
             warnings.add(line, f"the key {shown(written)} means nothing here{advice}")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from .findings import Report, RulesError
-from .names import shown
+from .names import byte_count, shown
 
 MAX_DEPTH = 32
 
@@ -76,7 +76,8 @@ class JsonText:
         else:
             match = _LOOSE_NUMBER.fullmatch(self.token)
             if not match or (number := Fraction(match[2])).denominator != 1:
-                raise self.unexpected(what)
+                meant = byte_count(self.token.strip('"'))
+                raise self.unexpected(what, f": write {meant}" if meant else "")
             value = int(number)
             self._report.notes.once(self.line, "Open MPI takes whole numbers only as plain digits")
         self._advance()
@@ -97,9 +98,12 @@ class JsonText:
         else:
             self.string("a value")
 
-    def unexpected(self, what: str) -> RulesError:
-        found = f"found {shown(self.token)}" if self.token else "but the file ends"
-        return self._report.error(self.line, f"expected {what}, {found}")
+    def unexpected(self, what: str, advice: str = "") -> RulesError:
+        token = (
+            "the string " + shown(self.token[1:].removesuffix('"')) if self.at_string else shown(self.token)
+        )
+        found = f"found {token}" if self.token else "but the file ends"
+        return self._report.error(self.line, f"expected {what}, {found}{advice}")
 
     def _plain_string(self) -> str:
         if len(self.token) < 2 or self.token[-1] != '"':

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from .findings import Finding, RulesError, place
 from .names import algorithm_name, collective_name, shown
-from .numbers import IGNORE, algorithm_number
-from .ranges import UNBOUNDED, describe, winners
+from .numbers import COLLECTIVE_NAMES, IGNORE, algorithm_number, is_sizeless
+from .ranges import UNBOUNDED, describe, winners, won
 
 ANY = "any"
 SINGLE_NODE = "single-node"
@@ -18,6 +18,8 @@ DISTRIBUTIONS = (ANY, SINGLE_NODE, ONE_PER_NODE)
 
 #: The largest fan-in/out, segment size and request limit.
 MAX_SETTING = 2**31 - 1
+
+_EMPTY = (1, 0)
 
 
 def distribution_of(hosts: Sequence[int]) -> str:
@@ -76,8 +78,7 @@ class Block(NamedTuple):
         return describe(self.min_ranks, self.max_ranks, "ranks") + listed + placed
 
     def dump(self, collective: str | None = None) -> str:
-        lines = [rule.dump(collective) for rule in self.rules] or ["no rules"]
-        return "\n  ".join([self.title, *lines])
+        return "\n  ".join([self.title, *_rule_lines(self, collective)])
 
 
 class MessageRules:
@@ -141,12 +142,56 @@ class RuleSet:
         wanted = None if collective is None else collective_name(collective)
         lines = []
         for name, blocks in self.blocks.items():
-            if comm_size is not None:
-                chosen = {id(self.block_for(name, comm_size, placed)) for placed in DISTRIBUTIONS}
-                blocks = [block for block in blocks if id(block) in chosen]
-            if wanted in (None, name) and (blocks or comm_size is None):
-                lines += [name, *("  " + block.dump(name).replace("\n", "\n  ") for block in blocks)]
+            listed = [
+                line
+                for block, parts in zip(blocks, covered_ranks(blocks))
+                if comm_size is None or any(low <= comm_size <= high for low, high in parts)
+                for line in _block_lines(block, parts, name)
+            ]
+            if wanted in (None, name) and (listed or comm_size is None):
+                lines += [name, *listed]
         return "\n".join(lines)
+
+
+def rank_range(block: Block, distribution: str) -> tuple[int, int]:
+    """The sizes of the communicators with that distribution that the block matches."""
+    fits = block.matches(block.min_ranks, distribution)
+    return (max(block.min_ranks, 1), block.max_ranks) if fits else _EMPTY
+
+
+def covered_ranks(blocks: Sequence[Block]) -> list[list[tuple[int, int]]]:
+    """For each block, the ranges of communicator sizes that earlier blocks leave to it."""
+    parts = {placed: won([rank_range(block, placed) for block in blocks]) for placed in DISTRIBUTIONS}
+    return [parts[block.distribution].get(index, []) for index, block in enumerate(blocks)]
+
+
+def covered_bytes(rules: Sequence[Rule], collective: str | None) -> list[list[tuple[int, int]]]:
+    """For each rule, the ranges of message sizes that earlier rules leave to it."""
+    parts = won([(rule.min_bytes, rule.max_bytes) for rule in rules])
+    if collective in COLLECTIVE_NAMES and is_sizeless(collective):
+        parts = {index: own for index, own in parts.items() if own[0][0] == 0}
+    return [parts.get(index, []) for index in range(len(rules))]
+
+
+def _block_lines(block: Block, parts: list[tuple[int, int]], collective: str) -> list[str]:
+    whole = parts == [rank_range(block, block.distribution)]
+    title = block.title if whole else _narrowed(parts, "ranks", block.title)
+    return [f"  {title}", *(f"    {line}" for line in _rule_lines(block, collective, reached=bool(parts)))]
+
+
+def _rule_lines(block: Block, collective: str | None, reached: bool = True) -> list[str]:
+    lines = []
+    for rule, parts in zip(block.rules, covered_bytes(block.rules, collective)):
+        sizes = describe(rule.min_bytes, rule.max_bytes, "bytes")
+        if not reached or parts != [(rule.min_bytes, rule.max_bytes)]:
+            sizes = _narrowed(parts if reached else [], "bytes", sizes)
+        lines.append(f"{sizes}: {rule.choice(collective)}")
+    return lines or ["no rules"]
+
+
+def _narrowed(parts: list[tuple[int, int]], unit: str, stated: str) -> str:
+    left = ", ".join(describe(low, high, unit) for low, high in parts)
+    return f"{left or 'unreachable'} (out of {stated})"
 
 
 def _checked(collective: str, block: Block) -> Block:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
+from itertools import pairwise
 
 #: The upper end of a range that has none.
 UNBOUNDED = 2**63 - 1
@@ -27,6 +28,15 @@ def winners(ranges: Sequence[tuple[int, int]]) -> Iterator[tuple[int, int | None
             previous = winner
         last = UNBOUNDED if winner is None else ranges[winner][1]
         size = min(last + 1, ranges[waiting[-1]][0]) if waiting else last + 1
+
+
+def won(ranges: Sequence[tuple[int, int]]) -> dict[int, list[tuple[int, int]]]:
+    """By index, the parts of each range in which it wins. A range that never does is left out."""
+    parts: dict[int, list[tuple[int, int]]] = {}
+    for (low, index), (end, _) in pairwise([*winners(ranges), (UNBOUNDED + 1, None)]):
+        if index is not None:
+            parts.setdefault(index, []).append((low, end - 1))
+    return parts
 
 
 def from_thresholds(keys: Sequence[int]) -> Iterator[tuple[int, int]]:

@@ -3,12 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from .findings import Report
-from .model import DISTRIBUTIONS, Block, Rule
+from .model import Block, Rule, covered_ranks
 from .names import several
 from .numbers import AFTER_5_0, algorithm_number, is_sizeless
 from .ranges import winners
-
-_EMPTY = (1, 0)
 
 
 def review(collectives: Mapping[str, Sequence[Block]], report: Report, *, classic: bool) -> None:
@@ -36,18 +34,7 @@ def review(collectives: Mapping[str, Sequence[Block]], report: Report, *, classi
 
 def reachable_blocks(blocks: Sequence[Block]) -> set[int]:
     """The indices of the blocks that some communicator gets."""
-    return {
-        index
-        for placed in DISTRIBUTIONS
-        for _, index in winners([rank_range(block, placed) for block in blocks])
-        if index is not None
-    }
-
-
-def rank_range(block: Block, distribution: str) -> tuple[int, int]:
-    """The sizes of the communicators with that distribution that the block matches."""
-    fits = block.matches(block.min_ranks, distribution)
-    return (max(block.min_ranks, 1), block.max_ranks) if fits else _EMPTY
+    return {index for index, parts in enumerate(covered_ranks(blocks)) if parts}
 
 
 def _reachable_rules(collective: str, rules: Sequence[Rule], report: Report, classic: bool) -> list[Rule]:
