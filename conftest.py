@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import signal
 import subprocess
 import textwrap
 from itertools import count
@@ -24,6 +25,8 @@ def pytest_configure():
     for name in os.environ.keys() - isolated.keys():
         del os.environ[name]
     os.environ.update(isolated)
+    # A shell starts background jobs with Ctrl-C ignored, which the jobs of our tests would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Tests start hundreds of ranks, and each would compile the sources anew.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
