@@ -7,10 +7,11 @@ import os
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from typing import Any
+from weakref import WeakValueDictionary
 
 from mpi4py import MPI
 
-from ..engine import requests
+from ..engine import progress, requests
 from ..engine.channel import Channel
 from ..schedule import Shape
 from .selection import framework
@@ -50,6 +51,16 @@ class Context:
     def plain(self) -> Any:
         """A view for the core's own exchanges."""
         return self.view(None)
+
+    @cached_property
+    def outlived_by(self) -> WeakValueDictionary[int, MPI.Request]:
+        """The library's requests that must be done before the handle is freed."""
+        return WeakValueDictionary()
+
+    def await_library(self) -> None:
+        for request in list(vars(self).get("outlived_by", {}).values()):
+            while not request.Get_status():
+                progress.pause()
 
     def table_for(self, stack: Stack) -> Table:
         table = Table(self, stack)

@@ -32,6 +32,7 @@ def _parent(comm: Any, blocking: bool) -> Context | None:
 
 def _release(comm: Any) -> None:
     if (table := table_of(comm, False)) and not predefined_name(comm):
+        table.context.await_library()
         table.context.close()
 
 

@@ -37,6 +37,9 @@ def _reduces_rightly(call: Call, polled: bool) -> bool:
 
 def _slot(spec: SlotSpec, limit: float, polled: bool) -> Slot:
     method, reduces = spec.library_method, spec.form.reduces
+    frees_too_early = (
+        MPI.get_vendor()[0] == "Open MPI"
+    )  # it crashes if a running call's communicator is freed
     shuns_in_place = spec.form.name in ("reduce_scatter", "reduce_scatter_block", "alltoallw")
 
     def slot(call: Call) -> Any:
@@ -47,9 +50,12 @@ def _slot(spec: SlotSpec, limit: float, polled: bool) -> Slot:
         ):
             return call.hand_down()
         outcome = method(call.comm, *call.args)
-        if polled:
-            return join([outcome], call)
-        return keeping(outcome, call) if call.nonblocking else outcome
+        if not call.nonblocking:
+            return None
+        request = join([outcome], call) if polled else keeping(outcome, call)
+        if frees_too_early:
+            context_of(call.comm).outlived_by[id(request)] = request
+        return request
 
     return slot
 
