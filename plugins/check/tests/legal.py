@@ -8,6 +8,7 @@ from mpi4py import MPI
 
 import mpicoll
 from mpicoll.coll import components
+from mpicoll.engine import describe
 
 world = MPI.COMM_WORLD
 rank = world.rank
@@ -80,6 +81,8 @@ def duplicates_in_threads():
         thread.join()
     assert sums == [4, 4]
     request = comms[1].Ibarrier()
+    if MPI.get_vendor()[0] == "Open MPI" and describe()["executor"] != "compiled":
+        request.Wait()  # it is then the library's own, and that crashes if its communicator is freed first
     comms[1].Free()
     request.Wait()
 

@@ -30,6 +30,8 @@ class Context:
     topology: Any = None
     #: For a communicator that is still being made: what must happen before its first (blocking) call.
     unsettled: Callable[[bool], None] | None = None
+    #: Requests of the library's, which our progress completes, that must be done before the handle is freed.
+    outlived_by: WeakValueDictionary[int, MPI.Request] | None = None
     closed = False
 
     def __init__(
@@ -52,15 +54,14 @@ class Context:
         """A view for the core's own exchanges."""
         return self.view(None)
 
-    @cached_property
-    def outlived_by(self) -> WeakValueDictionary[int, MPI.Request]:
-        """The library's requests that must be done before the handle is freed."""
-        return WeakValueDictionary()
+    def must_outlive(self, request: MPI.Request) -> None:
+        if self.outlived_by is None:
+            self.outlived_by = WeakValueDictionary()
+        self.outlived_by[id(request)] = request
 
     def await_library(self) -> None:
-        for request in list(vars(self).get("outlived_by", {}).values()):
-            while not request.Get_status():
-                progress.pause()
+        while self.outlived_by and any(list(self.outlived_by.values())):
+            progress.pause()
 
     def table_for(self, stack: Stack) -> Table:
         table = Table(self, stack)

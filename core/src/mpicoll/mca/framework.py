@@ -12,6 +12,7 @@ from .component import Component, Fault
 from .discovery import EntryPoint, entry_points
 from .errors import ComponentError, SettingError
 from .params import ComponentList, Param, declared, param_files, read_ompi, settled
+from .sources import one_reading
 from .streams import output
 
 MAX_PRIORITY = 100
@@ -77,6 +78,7 @@ class Framework:
                 component.state = "excluded"
                 component.reason = f"{self.name}={self._selection.value}, from {self._selection.source}"
 
+    @one_reading()
     def find_available(self, enable_progress_threads: bool, enable_mpi_threads: bool) -> None:
         """Ask each component, once, whether it can run in this process."""
         self.open()
@@ -84,6 +86,7 @@ class Framework:
             if component.state == "open":
                 component._init_query(enable_progress_threads, enable_mpi_threads)
 
+    @one_reading()
     def agree(self, allgather: Allgather) -> list[Component]:
         """Compare components and settings between the ranks; return the components that all can use."""
         self.open()

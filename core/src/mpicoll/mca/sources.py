@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -42,7 +43,22 @@ class Files(NamedTuple):
 api: dict[str, Setting] = {}
 
 
+_readings: list[dict[Kind, dict[str, Setting]]] = []
+
+
+@contextmanager
+def one_reading() -> Iterator[None]:
+    """Scan the environment just once for all the parameters read within: a scan for each adds 30 ms."""
+    _readings.append({"environment": environment("environment"), "ompi": environment("ompi")})
+    try:
+        yield
+    finally:
+        _readings.pop()
+
+
 def environment(kind: Kind) -> dict[str, Setting]:
+    if latest := _readings[-1:]:
+        return latest[0][kind]
     prefix = OMPI_PREFIX if kind == "ompi" else PREFIX
     variables = sorted(variable for variable in os.environ if variable.startswith(prefix))
     return {

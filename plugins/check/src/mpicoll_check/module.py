@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import sys
+import threading
 from collections import deque
 from functools import cache
 from typing import Any
@@ -48,6 +50,10 @@ class Checker(Module):
             watcher.start()
 
     def disable(self, comm: MPI.Comm) -> None:
+        # Open MPI crashes if a communicator is freed under a running comparison. At exit, none is freed.
+        if self._in_flight and MPI.get_vendor()[0] == "Open MPI" and threading.main_thread().is_alive():
+            while not all(comparison.poll() for comparison in self._in_flight):
+                os.sched_yield()
         if sum(post.users for post in posts) == 1:
             watcher.stop()
         self._circle.post.release()

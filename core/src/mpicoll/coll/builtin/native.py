@@ -52,10 +52,11 @@ def _slot(spec: SlotSpec, limit: float, polled: bool) -> Slot:
         outcome = method(call.comm, *call.args)
         if not call.nonblocking:
             return None
-        request = join([outcome], call) if polled else keeping(outcome, call)
+        if not polled:
+            return keeping(outcome, call)
         if frees_too_early:
-            context_of(call.comm).outlived_by[id(request)] = request
-        return request
+            context_of(call.comm).must_outlive(outcome)
+        return join([outcome], call)
 
     return slot
 
