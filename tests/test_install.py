@@ -98,7 +98,7 @@ def test_from_wheels_built_from_the_sdists(checkout, new, tmp_path):
     for part in (".", "core", *(f"plugins/{name}" for name in PLUGINS)):
         call(sys.executable, "-m", "build", "--outdir", dist, checkout / part)
     shutil.rmtree(checkout)
-    new.pip("install", *dist.glob("mpicoll_core-*.whl"), "mpich")
+    new.pip("install", *dist.glob("mpicoll_core-*.whl"), "mpich", "pymetis")  # all that comes from others
     new.pip("install", "--no-index", "--only-binary=:all:", "--find-links", dist, "mpicoll")
     found = new.run_job()
     assert (set(found["plugins"]), found["served_by"]) == (PLUGINS, "sm")
