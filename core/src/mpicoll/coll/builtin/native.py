@@ -64,11 +64,9 @@ def _slot(spec: SlotSpec, limit: float, polled: bool) -> Slot:
 def _can_fill(spec: SlotSpec, inter: bool, large_counts: bool) -> bool:
     """A slot stays empty if some rank may have to refuse a call, and the others could not know."""
     form = spec.form
-    if inter and form.name == "reduce":
-        return False  # the ranks beside the root are not told the datatype
-    if inter and (form.displaced or (form.rooted and spec.nonblocking)):
-        return False  # in MPICH, ranks with nothing to move fall out of step
-    return large_counts or form.name == "barrier" or not (form.displaced or form.neighborhood or inter)
+    if inter:  # no size is shared, and MPICH hangs or loses data on empty blocks and on mixed datatypes
+        return form.name == "barrier"
+    return large_counts or not (form.displaced or form.neighborhood)
 
 
 def _has_plain_neighbors(comm: MPI.Comm) -> bool:
