@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import gc
 import os
 import re
 import time
@@ -67,8 +66,7 @@ def command(
         )
     labels = [f"{target} {each.collective} {each.name}{' (inter)' * each.inter}" for target, _, each in work]
     width, calls, proved = max(map(len, labels)), 0, 0
-    # Proofs make millions of small objects, and collecting them at the usual rate takes a third of the time.
-    pool = ProcessPoolExecutor(min(len(work), _cores()), initializer=gc.set_threshold, initargs=(200_000,))
+    pool = ProcessPoolExecutor(min(len(work), _cores()))
     try:
         futures = [pool.submit(_prove, target, index, sizes, thorough) for target, index, _ in work]
         for label, future in zip(labels, futures):
