@@ -25,7 +25,8 @@ def _reduces_rightly(call: Call, polled: bool) -> bool:
     if dtype is None and not call.datatype.is_predefined:
         return False  # derived datatypes are refused, or overrun the library's scratch
     if not op.is_predefined:
-        return not polled  # the progress thread would run Python under the library's lock
+        # Python would run under the library's lock, and if it raised, MPICH's Abort may return.
+        return call.nonblocking and not polled  # only where we cannot do better
     if dtype is None:
         return True
     if dtype.itemsize <= 2 and dtype.kind != "b":  # sums saturate, and 16-bit floats are mostly unknown
