@@ -17,6 +17,9 @@ from ..selection import legal_slots
 
 priority = Param("coll_native_priority", 20, "Priority of the native component")
 
+# Open MPI crashes if the communicator of a running call is freed.
+_FREES_TOO_EARLY = MPI.get_vendor()[0] == "Open MPI"
+
 
 def _reduces_rightly(call: Call, polled: bool) -> bool:
     """Whether every library gives what NumPy would."""
@@ -38,9 +41,6 @@ def _reduces_rightly(call: Call, polled: bool) -> bool:
 
 def _slot(spec: SlotSpec, limit: float, polled: bool) -> Slot:
     method, reduces = spec.library_method, spec.form.reduces
-    frees_too_early = (
-        MPI.get_vendor()[0] == "Open MPI"
-    )  # it crashes if a running call's communicator is freed
     shuns_in_place = spec.form.name in ("reduce_scatter", "reduce_scatter_block", "alltoallw")
 
     def slot(call: Call) -> Any:
@@ -55,7 +55,7 @@ def _slot(spec: SlotSpec, limit: float, polled: bool) -> Slot:
             return None
         if not polled:
             return keeping(outcome, call)
-        if frees_too_early:
+        if _FREES_TOO_EARLY:
             context_of(call.comm).must_outlive(outcome)
         return join([outcome], call)
 
