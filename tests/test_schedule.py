@@ -97,3 +97,13 @@ def test_restrictions_and_options_are_declared():
     assert mine.with_options(segment=8).options == {"segment": 8}
     with pytest.raises(TypeError, match="no option 'radix'"):
         mine.with_options(radix=2)
+
+
+def test_an_algorithm_keeps_its_declarations_for_another_collective():
+    @algorithm("reduce_scatter", needs=COMMUTATIVE)
+    def mine(s, *, segment=0): ...
+
+    twin = algorithm("reduce_scatter_block")(mine.with_options(segment=8))
+    assert (twin.collective, twin.name, twin.needs) == ("reduce_scatter_block", "mine", (COMMUTATIVE,))
+    assert twin.options == {"segment": 8}
+    assert algorithm("reduce_scatter_block", name="other")(mine).name == "other"

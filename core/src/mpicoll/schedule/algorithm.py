@@ -80,13 +80,17 @@ def algorithm(
     """Declare a function of a `Schedule` to be an algorithm for a collective.
 
     A reduction must keep rank order unless it needs COMMUTATIVE. `serial` says that it even folds strictly
-    from left to right. `inter` says that it is for intercommunicators, and for them alone.
+    from left to right. `inter` says that it is for intercommunicators, and for them alone. Given an algorithm
+    instead of a function, this declares it for another collective too, with all that it had declared.
     """
     if collective not in COLLECTIVES:
         raise ValueError(f"no collective is called {collective!r}; choose from {', '.join(COLLECTIVES)}")
     restrictions = (needs,) if isinstance(needs, Need) else tuple(needs)
 
     def declare(function: Callable[..., None]) -> Algorithm:
+        if isinstance(old := function, Algorithm):
+            declared = old.needs + restrictions, old.serial or serial, old.inter or inter
+            return Algorithm(collective, name or old.name, old.function, *declared, old.settings)
         return Algorithm(collective, name or function.__name__, function, restrictions, serial, inter)
 
     return declare
