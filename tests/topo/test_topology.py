@@ -46,6 +46,18 @@ def test_without_a_component_the_error_says_what_to_install(mpirun):
     assert done.returncode != 0 and "install mpicoll-topo-basic" in done.stderr
 
 
+def test_a_program_without_topologies_does_not_import_the_framework(mpirun):
+    program = """
+        import sys
+        from mpi4py import MPI
+        MPI.COMM_WORLD.Dup().Barrier()
+        before = "mpicoll.topo" in sys.modules
+        MPI.COMM_WORLD.Create_cart([1])
+        print(before, "mpicoll.topo" in sys.modules)
+    """
+    assert mpirun(1, program).stdout.split() == ["False", "True"]
+
+
 def test_the_heat_example_equals_the_serial_answer(mpirun, tmp_path):
     picture = tmp_path / "heat.png"
     arguments = ["--size", 21, "--steps", 30, "--picture", picture]

@@ -8,8 +8,9 @@ import pytest
 
 from mpicoll.schedule import COLLECTIVES, COMMUTATIVE
 from mpicoll_tuned import catalog
+from mpicoll_tuned.numbering import ALGORITHMS
 
-EVERY = [(collective, name) for collective in catalog.COLLECTIVES for name in catalog.built_in(collective)]
+EVERY = [(collective, name) for collective in ALGORITHMS for name in catalog.built_in(collective)]
 SIZES = {"two_proc": [2], "neighbor": [2, 4, 6, 8], ("allgather", "recursive_doubling"): [1, 2, 4, 8]}
 LOGARITHMIC = {
     "allgather": "bruck",
@@ -29,7 +30,7 @@ LOGARITHMIC = {
 )
 def job(mpirun, request):
     mca = {"coll": "tuned,basic", "coll_base_compiled": request.param, "coll_tuned_barrier_algorithm": 1}
-    for collective in set(catalog.COLLECTIVES) - {"alltoallv", "barrier"}:
+    for collective in set(ALGORITHMS) - {"alltoallv", "barrier"}:
         mca[f"coll_tuned_{collective}_algorithm_segmentsize"] = "1k"
     return mpirun(9, Path(__file__).with_name("every_algorithm.py"), mca=mca, timeout=400)
 
@@ -91,10 +92,11 @@ def test_the_fixed_decision_is_right_in_every_band(mpirun):
         import mpicoll
         from mpicoll.testing import RandomCall
         from mpicoll_tuned import catalog, thresholds
+        from mpicoll_tuned.numbering import ALGORITHMS
 
         for split in (2, 4):
             comm = MPI.COMM_WORLD.Split(MPI.COMM_WORLD.rank < split)
-            for collective in catalog.COLLECTIVES if comm.size > 1 else ():
+            for collective in ALGORITHMS if comm.size > 1 else ():
                 for band in thresholds.bands(collective, comm.size, MPI.get_vendor()[0]):
                     if band.start > 2 << 20:
                         continue

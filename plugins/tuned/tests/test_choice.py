@@ -10,7 +10,7 @@ import pytest
 
 from mpicoll.schedule import Shape, algorithm
 from mpicoll_tuned import catalog
-from mpicoll_tuned.rules.numbers import ALGORITHMS
+from mpicoll_tuned.numbering import ALGORITHMS
 
 # Each argument is a call: SLOT:ITEMS, or SLOT:ITEMS:DTYPE. ITEMS is of one block. Prints who served each.
 CALLS = """
@@ -180,7 +180,12 @@ def test_a_misspelt_setting_and_a_switch_that_is_off_are_reported(served):
     )
     assert ran["allreduce:1"] == "tuned recursive_doubling" and ran["bcast:1"] != "tuned pipeline"
     # A job that chooses nothing pays for no parser, and for no algorithm that it does not run.
-    assert not {"choice", "reading", "classic", "scan"} & {name.split(".")[-1] for name in ran["modules"]}
+    assert not {"choice", "rules", "scan"} & {name.split(".")[-1] for name in ran["modules"]}
+
+
+def test_forcing_an_algorithm_loads_no_rules(served):
+    ran, _ = served(2, "allreduce:9", mca=tuned(allreduce_algorithm="ring"))
+    assert ran["allreduce:9"] == "tuned ring" and "mpicoll_tuned.rules" not in ran["modules"]
 
 
 def test_ranks_that_force_different_algorithms_get_an_error(mpirun):
@@ -273,7 +278,7 @@ def test_an_added_algorithm_needs_a_name_of_its_own(name):
 def test_the_fixed_decision_names_only_what_can_serve(library):
     from mpicoll_tuned.thresholds import bands
 
-    for collective in catalog.COLLECTIVES:
+    for collective in ALGORITHMS:
         for size in [*range(2, 70), 128, 1000]:
             listed = bands(collective, size, library)
             assert [band.start for band in listed] == sorted({0, *(band.start for band in listed)})

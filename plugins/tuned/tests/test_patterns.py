@@ -8,9 +8,9 @@ from mpicoll.schedule import COMMUTATIVE, TWO_RANKS, Shape, trees
 from mpicoll.schedule.program import Opcode
 from mpicoll.schedule.regions import BLOCK
 from mpicoll_tuned import catalog
-from mpicoll_tuned.rules.numbers import ALGORITHMS
+from mpicoll_tuned.numbering import ALGORITHMS
 
-EVERY = [each for collective in catalog.COLLECTIVES for each in catalog.built_in(collective).values()]
+EVERY = [each for collective in ALGORITHMS for each in catalog.built_in(collective).values()]
 
 
 def program(path, rank=0, size=8, **options):

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mpicoll_tuned.numbering import ALGORITHMS
 from mpicoll_tuned.rules import UNBOUNDED, Block, Rule, RulesError, RuleSet, parse, to_text
 from mpicoll_tuned.rules.model import DISTRIBUTIONS
-from mpicoll_tuned.rules.numbers import ALGORITHMS
 
 COLLECTIVES = ("allgather", "allreduce", "bcast", "alltoallv")
 SIZES = (*range(10), 2**31, 2**31 + 1, UNBOUNDED)

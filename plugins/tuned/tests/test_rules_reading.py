@@ -5,8 +5,8 @@ import pickle
 import pytest
 
 from mpicoll import SettingError
+from mpicoll_tuned.numbering import ALGORITHMS, COLLECTIVE_NAMES, rule_bytes
 from mpicoll_tuned.rules import UNBOUNDED, RulesError, parse, read
-from mpicoll_tuned.rules.numbers import ALGORITHMS, COLLECTIVE_NAMES, rule_bytes
 
 CLASSIC = """\
 2    # collectives

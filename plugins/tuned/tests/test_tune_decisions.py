@@ -6,8 +6,8 @@ import pytest
 
 from mpicoll.schedule import Shape
 from mpicoll_tuned.commands.tables import _bytes
+from mpicoll_tuned.numbering import ALGORITHMS, rule_bytes
 from mpicoll_tuned.rules import UNBOUNDED, Block, Rule, RulesError, RuleSet, read, write
-from mpicoll_tuned.rules.numbers import ALGORITHMS, rule_bytes
 from mpicoll_tuned.tuner.candidates import candidates
 from mpicoll_tuned.tuner.contest import DEFAULT, FILE, Contest, Outcome, Time
 from mpicoll_tuned.tuner.output import Output

@@ -10,8 +10,8 @@ import typer
 from typer.testing import CliRunner
 
 from mpicoll_tuned.commands.tune import app
+from mpicoll_tuned.numbering import ALGORITHMS
 from mpicoll_tuned.rules import Block, Rule, RuleSet, read, write
-from mpicoll_tuned.rules.numbers import ALGORITHMS
 
 # The default stack is made far slower than any candidate, so that no outcome here depends on noise.
 RIGGED = """

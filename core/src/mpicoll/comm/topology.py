@@ -1,23 +1,24 @@
 """The topology methods of the communicator classes: they read mpi4py's arguments and call the topo module.
 
-mpi4py's properties (`dims`, `coords`, `inedges`...) call these methods.
+mpi4py's properties (`dims`, `coords`, `inedges`...) call these methods. The topo framework is imported where
+it is used, so that a program without topologies never loads it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mpi4py import MPI
 
-from ..topo import Module, arguments, comm_select
-from ..topo.arguments import integer
-from ..topo.attached import attach, topology_of
-from ..topo.placement import as_rank
-from ..topo.selection import select_alone
+from ..coll.context import find_context
 from .collectives import table_of
 from .wrapping import derive
+
+if TYPE_CHECKING:
+    from ..topo.attached import Topology
+    from ..topo.module import Module
 
 Ints = Sequence[int]
 Method = Callable[..., Any]
@@ -39,9 +40,21 @@ def _replacing(stock: Method, collective: bool = True) -> Callable[[Method], Met
 
 
 def _adopt(parent: Any, made: MPI.Comm, module: Module) -> MPI.Comm:
+    from ..topo.attached import attach
+
     if comm := derive(parent, made):
         attach(comm, module)
     return comm
+
+
+def _topology(comm: MPI.Comm) -> Topology:
+    context = find_context(comm)
+    topology: Topology | None = context.topology if context else None
+    if topology:
+        return topology
+    from ..topo.attached import topology_of
+
+    return topology_of(comm)
 
 
 class TopologyMakers:
@@ -51,6 +64,8 @@ class TopologyMakers:
     def Create_cart(
         self: Any, dims: Ints, periods: Sequence[bool] | None = None, reorder: bool = False
     ) -> Any:
+        from ..topo import arguments, comm_select
+
         grid = arguments.read_alike(
             self,
             lambda: (*arguments.read_grid(self.size, dims, periods, too_large=MPI.ERR_ARG), bool(reorder)),
@@ -61,6 +76,8 @@ class TopologyMakers:
 
     @_replacing(MPI.Intracomm.Create_graph)
     def Create_graph(self: Any, index: Ints, edges: Ints, reorder: bool = False) -> Any:
+        from ..topo import arguments, comm_select
+
         graph = arguments.read_alike(
             self,
             lambda: (*arguments.read_graph(self.size, index, edges), bool(reorder)),
@@ -79,6 +96,8 @@ class TopologyMakers:
         info: MPI.Info = MPI.INFO_NULL,
         reorder: bool = False,
     ) -> Any:
+        from ..topo import arguments, comm_select
+
         read = partial(arguments.read_edges, self.size, sources, degrees, destinations, weights)
         edges = arguments.read_distributed(self, read, bool(reorder))
         module = comm_select(self, None, "dist_graph")
@@ -94,6 +113,8 @@ class TopologyMakers:
         info: MPI.Info = MPI.INFO_NULL,
         reorder: bool = False,
     ) -> Any:
+        from ..topo import arguments, comm_select
+
         read = partial(arguments.read_adjacency, self.size, sources, destinations, sourceweights, destweights)
         adjacency = arguments.read_distributed(self, read, bool(reorder))
         module = comm_select(self, None, "dist_graph")
@@ -101,15 +122,19 @@ class TopologyMakers:
 
     @_replacing(MPI.Intracomm.Cart_map, collective=False)
     def Cart_map(self: Any, dims: Ints, periods: Sequence[bool] | None = None) -> int:
+        from ..topo import arguments, placement, selection
+
         grid = arguments.read_grid(self.size, dims, periods, too_large=MPI.ERR_DIMS)
-        module = select_alone(self, "cart")
-        return as_rank(module.cart_map(self, *grid), f"cart_map of the topo component {module.component}")
+        module = selection.select_alone(self, "cart")
+        return placement.as_rank(module.cart_map(self, *grid), "cart_map", module.component)
 
     @_replacing(MPI.Intracomm.Graph_map, collective=False)
     def Graph_map(self: Any, index: Ints, edges: Ints) -> int:
+        from ..topo import arguments, placement, selection
+
         graph = arguments.read_graph(self.size, index, edges)
-        module = select_alone(self, "graph")
-        return as_rank(module.graph_map(self, *graph), f"graph_map of the topo component {module.component}")
+        module = selection.select_alone(self, "graph")
+        return placement.as_rank(module.graph_map(self, *graph), "graph_map", module.component)
 
 
 class CartMethods:
@@ -117,38 +142,38 @@ class CartMethods:
 
     @_replacing(MPI.Cartcomm.Sub)
     def Sub(self: Any, remain_dims: Sequence[bool]) -> Any:
-        module, grid = topology_of(self)
+        from ..topo import arguments, attached, comm_select
+
+        topology = _topology(self)
+        module, grid = topology.module, topology.layout
         kept = arguments.read_alike(
             self, partial(arguments.flags, remain_dims, len(grid.dims)), "remain_dims"
         )
-        comm = derive(self, module.cart_sub(self, grid, kept))
-        attach(comm, comm_select(comm, module, "cart"))
+        if comm := derive(self, module.cart_sub(self, grid, kept)):
+            attached.attach(comm, comm_select(comm, module, "cart"))
         return comm
 
     def Get_dim(self: Any) -> int:
         """Return number of dimensions."""
-        module, grid = topology_of(self)
-        return module.cartdim_get(grid)
+        topology = _topology(self)
+        return topology.module.cartdim_get(topology.layout)
 
     def Get_topo(self: Any) -> tuple[list[int], list[int], list[int]]:
         """Return the dimensions, the periods and this process's coordinates."""
-        module, grid = topology_of(self)
-        return module.cart_get(grid)
+        topology = _topology(self)
+        return topology.module.cart_get(topology.layout)
 
     def Get_cart_rank(self: Any, coords: Ints) -> int:
         """Return the rank at these coordinates."""
-        module, grid = topology_of(self)
-        return module.cart_rank(grid, arguments.integers(coords, len(grid.dims)))
+        return _topology(self).rank(coords)
 
     def Get_coords(self: Any, rank: int) -> list[int]:
         """Return the coordinates of a rank."""
-        module, grid = topology_of(self)
-        return module.cart_coords(grid, integer(rank))
+        return _topology(self).coords(rank)
 
     def Shift(self: Any, direction: int, disp: int) -> tuple[int, int]:
         """Return the source and the destination of a shift."""
-        module, grid = topology_of(self)
-        return module.cart_shift(grid, integer(direction), integer(disp))
+        return _topology(self).shift(direction, disp)
 
 
 class GraphMethods:
@@ -156,23 +181,21 @@ class GraphMethods:
 
     def Get_dims(self: Any) -> tuple[int, int]:
         """Return the numbers of nodes and edges."""
-        module, graph = topology_of(self)
-        return module.graphdims_get(graph)
+        topology = _topology(self)
+        return topology.module.graphdims_get(topology.layout)
 
     def Get_topo(self: Any) -> tuple[list[int], list[int]]:
         """Return the index and the edges."""
-        module, graph = topology_of(self)
-        return module.graph_get(graph)
+        topology = _topology(self)
+        return topology.module.graph_get(topology.layout)
 
     def Get_neighbors(self: Any, rank: int) -> list[int]:
         """Return the neighbours of a rank."""
-        module, graph = topology_of(self)
-        return module.graph_neighbors(graph, integer(rank))
+        return _topology(self).neighbors(rank)
 
     def Get_neighbors_count(self: Any, rank: int) -> int:
         """Return the number of neighbours of a rank."""
-        module, graph = topology_of(self)
-        return module.graph_neighbors_count(graph, integer(rank))
+        return _topology(self).neighbors_count(rank)
 
 
 class DistGraphMethods:
@@ -180,11 +203,11 @@ class DistGraphMethods:
 
     def Get_dist_neighbors(self: Any) -> tuple[list[int], list[int], tuple[list[int], list[int]] | None]:
         """Return the sources, the destinations, and their weights or None."""
-        module, adjacency = topology_of(self)
-        sources, destinations, weights = module.dist_graph_neighbors(adjacency)
+        topology = _topology(self)
+        sources, destinations, weights = topology.module.dist_graph_neighbors(topology.layout)
         return sources, destinations, weights
 
     def Get_dist_neighbors_count(self: Any) -> tuple[int, int, bool]:
         """Return the numbers of sources and destinations, and whether edges have weights."""
-        module, adjacency = topology_of(self)
-        return module.dist_graph_neighbors_count(adjacency)
+        topology = _topology(self)
+        return topology.module.dist_graph_neighbors_count(topology.layout)

@@ -1,19 +1,43 @@
 """What a communicator with a topology keeps on its handle."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import Any
 
 from mpi4py import MPI
 
 from ..coll.context import context_of, find_context
+from .arguments import integer, integers
 from .cart import Grid
 from .dist_graph import Adjacency
 from .graph import Graph
 from .module import Module
 
 
-class Topology(NamedTuple):
-    module: Module
-    layout: Any  # a Grid, a Graph or an Adjacency
+class Topology:
+    """A module and what it made. The methods are the queries that have arguments to read."""
+
+    def __init__(self, module: Module, layout: Grid | Graph | Adjacency) -> None:
+        self.module = module
+        self.layout: Any = layout
+        if isinstance(layout, Grid):  # stencil codes ask the same at every step
+            self._shift = lru_cache(256)(partial(module.cart_shift, layout))
+            self._coords = lru_cache(256)(partial(module.cart_coords, layout))
+
+    def shift(self, direction: int, disp: int) -> tuple[int, int]:
+        return self._shift(integer(direction), integer(disp))
+
+    def coords(self, rank: int) -> list[int]:
+        return list(self._coords(integer(rank)))
+
+    def rank(self, coords: Sequence[int]) -> int:
+        return self.module.cart_rank(self.layout, integers(coords, len(self.layout.dims)))
+
+    def neighbors(self, rank: int) -> list[int]:
+        return self.module.graph_neighbors(self.layout, integer(rank))
+
+    def neighbors_count(self, rank: int) -> int:
+        return self.module.graph_neighbors_count(self.layout, integer(rank))
 
 
 def attach(comm: MPI.Comm, module: Module) -> None:
@@ -34,7 +58,7 @@ def topology_of(comm: MPI.Comm) -> Topology:
 def provider(comm: MPI.Comm) -> str | None:
     """The component that made the topology of a wrapped communicator, if any did."""
     topology: Topology | None = context_of(comm).topology
-    return topology.module.component or None if topology else None
+    return (topology.module.component or None) if topology else None
 
 
 def _read_layout(comm: MPI.Comm) -> Grid | Graph | Adjacency:

@@ -1,5 +1,6 @@
 """The default functions for Cartesian grids. Ranks run through a grid in row-major order."""
 
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
@@ -30,8 +31,8 @@ class CartFunctions:
         """A stock communicator with the grid on its handle; a null one on surplus ranks. Collective."""
         ranks = kept_ranks(comm, prod(dims))
         if reorder:
-            who = f"cart_map of the topo component {self.component}"
-            ranks = mapped_ranks(comm, prod(dims), lambda: self.cart_map(comm, dims, periods), who)
+            new_rank = partial(self.cart_map, comm, dims, periods)
+            ranks = mapped_ranks(comm, prod(dims), new_rank, "cart_map", self.component)
         with in_order(comm, ranks) as ordered:
             return ordered.Create_cart(dims, periods) if ordered else MPI.Cartcomm()
 

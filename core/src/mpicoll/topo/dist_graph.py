@@ -1,5 +1,6 @@
 """The default functions for distributed graphs, of which a rank knows only its own edges."""
 
+from functools import partial
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -54,8 +55,8 @@ class DistGraphFunctions:
         """As `dist_graph_create`, given the edges of node `comm.rank`."""
         ranks = list(range(comm.size))
         if reorder:
-            who = f"dist_graph_map of the topo component {self.component}"
-            ranks = mapped_ranks(comm, comm.size, lambda: self.dist_graph_map(comm, adjacency), who)
+            new_rank = partial(self.dist_graph_map, comm, adjacency)
+            ranks = mapped_ranks(comm, comm.size, new_rank, "dist_graph_map", self.component)
             if ranks != sorted(ranks):
                 adjacency = _hand_over(comm, adjacency, to=ranks.index(comm.rank))
         sources, destinations, weights = adjacency

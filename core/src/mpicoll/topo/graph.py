@@ -1,5 +1,6 @@
 """The default functions for graphs that every rank knows in full."""
 
+from functools import partial
 from typing import NamedTuple
 
 from mpi4py import MPI
@@ -28,8 +29,8 @@ class GraphFunctions:
         """A stock communicator with the graph on its handle; a null one on surplus ranks. Collective."""
         ranks = kept_ranks(comm, len(index))
         if reorder:
-            who = f"graph_map of the topo component {self.component}"
-            ranks = mapped_ranks(comm, len(index), lambda: self.graph_map(comm, index, edges), who)
+            new_rank = partial(self.graph_map, comm, index, edges)
+            ranks = mapped_ranks(comm, len(index), new_rank, "graph_map", self.component)
         with in_order(comm, ranks) as ordered:
             # mpi4py drops a leading 0, and without one it would drop a first node that has no edges.
             return ordered.Create_graph([0, *index], edges) if ordered else MPI.Graphcomm()

@@ -28,22 +28,32 @@ def _int_or_text(answer: Any) -> int | _Shown:
         return _Shown(repr(answer))
 
 
-def as_rank(answer: Any, who: str) -> int:
+def as_rank(answer: Any, function: str, component: str) -> int:
     try:
         return operator.index(answer)
     except TypeError:
-        raise ComponentError(f"{who} must return an integer rank or MPI.UNDEFINED, not {answer!r}") from None
+        raise _fault(
+            function, component, f"return an integer rank or MPI.UNDEFINED, not {answer!r}"
+        ) from None
 
 
-def mapped_ranks(comm: MPI.Comm, count: int, new_rank: Callable[[], int], who: str) -> list[int]:
+def _fault(function: str, component: str, duty: str) -> ComponentError:
+    return ComponentError(f"{function} of the topo component {component} must {duty}")
+
+
+def mapped_ranks(
+    comm: MPI.Comm, count: int, new_rank: Callable[[], int], function: str, component: str
+) -> list[int]:
     """Every rank's new rank. A map that leaves a place empty would hang the library, so it is refused."""
     answers = together(comm, new_rank, _int_or_text)[1]
-    ranks = [as_rank(answer, who) for answer in answers]
+    ranks = [as_rank(answer, function, component) for answer in answers]
     if sorted(rank for rank in ranks if rank != MPI.UNDEFINED) != list(range(count)):
         shown = ", ".join("UNDEFINED" if rank == MPI.UNDEFINED else str(rank) for rank in ranks[:32])
-        raise ComponentError(
-            f"{who} must give each of the ranks 0 to {count - 1} to one process and MPI.UNDEFINED to the "
-            f"others, but it gave {shown}{', ...' if len(ranks) > 32 else ''}"
+        raise _fault(
+            function,
+            component,
+            f"give each of the ranks 0 to {count - 1} to one process and MPI.UNDEFINED to the "
+            f"others, but it gave {shown}{', ...' if len(ranks) > 32 else ''}",
         )
     return ranks
 

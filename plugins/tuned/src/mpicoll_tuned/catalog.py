@@ -11,7 +11,8 @@ from typing import Any
 from mpicoll.mca import output
 from mpicoll.schedule import Algorithm, Shape
 
-from .algorithms import COLLECTIVES
+from .names import spelling
+from .numbering import ALGORITHMS, IGNORE, NATIVE
 
 ENTRY_POINTS = "mpicoll.tuned"
 
@@ -39,7 +40,7 @@ _LOGARITHMIC = {
 @cache
 def built_in(collective: str) -> dict[str, Algorithm]:
     """Tuned's own algorithms, in the order of their numbers. A collective's file is imported on demand."""
-    if collective not in COLLECTIVES:
+    if collective not in ALGORITHMS:
         return {}
     module = import_module(f".algorithms.{collective}", __package__)
     return {each.name: each for each in vars(module).values() if isinstance(each, Algorithm)}
@@ -69,15 +70,13 @@ def register(algorithm: Algorithm) -> Algorithm:
     """Add an algorithm, so that settings and rules can name it. Call it on all ranks, before any wrap."""
     if not isinstance(algorithm, Algorithm):
         raise TypeError(f"expected a function marked with @mpicoll.schedule.algorithm, not {algorithm!r}")
-    from .rules.names import spelling
-
     collective, name = algorithm.collective, algorithm.name
     if algorithm.inter:
         raise ValueError(f"{name} is for intercommunicators, which tuned does not serve")
     if not re.fullmatch(r"[A-Za-z][\w-]*", name):
         raise ValueError(f"{name!r} cannot name an algorithm: use a letter, then letters, digits, _ and -")
     others = [each.name for each in _added.values() if each.collective == collective and each != algorithm]
-    if spelling(name) in map(spelling, ["ignore", "native", *built_in(collective), *others]):
+    if spelling(name) in map(spelling, [IGNORE, NATIVE, *built_in(collective), *others]):
         raise ValueError(f"{collective} already has an algorithm called {name}")
     _added[collective, name] = algorithm
     return algorithm

@@ -11,29 +11,35 @@ from mpicoll.schedule import COLLECTIVES, Algorithm, Shape
 
 from . import catalog, settings
 from .base import TunedModule, out, report
-from .rules import MessageRules, Rule, RuleSet, distribution_of
-from .rules.numbers import NATIVE, rule_bytes
-from .shared_rules import shared_rules
+from .numbering import NATIVE, rule_bytes
 
 if TYPE_CHECKING:
     from mpi4py import MPI
 
-Choice = Algorithm | Callable[[Call], Any] | None
+    from .rules import MessageRules, Rule, RuleSet
 
-_NO_RULES = RuleSet()
+Choice = Algorithm | Callable[[Call], Any] | None
 
 
 def chosen_module(comm: MPI.Comm, hosts: Sequence[int]) -> Module | None:
     """Collective. None if the user has chosen nothing for this communicator."""
-    rules = shared_rules(comm) if settings.rules_file.is_set else _NO_RULES
-    return _module(comm.rank, comm.size, rules, distribution_of(hosts))
+    if not settings.rules_file.is_set:
+        return _module(comm.rank, comm.size)
+    from .rules import distribution_of  # only a job with a rules file pays for these imports
+    from .shared_rules import shared_rules
+
+    return _module(comm.rank, comm.size, shared_rules(comm), distribution_of(hosts))
 
 
-def rules_module(rules: RuleSet, size: int, distribution: str, forced: Collection[str] = ()) -> ChosenModule:
+def rules_module(
+    rules: RuleSet | None, size: int, distribution: str, forced: Collection[str] = ()
+) -> ChosenModule:
     """The module that applies these rules, and the forced algorithms of the collectives named."""
     module = ChosenModule(max(settings.forced_priority.value, settings.priority.value))
     for collective in forced:
         module.serve(collective, module.forced)
+    if rules is None:
+        return module
     for collective in rules.blocks:
         if collective not in forced and (found := rules.for_communicator(collective, size, distribution)):
             module.serve_by_rules(collective, found, size)
@@ -41,7 +47,7 @@ def rules_module(rules: RuleSet, size: int, distribution: str, forced: Collectio
 
 
 @lru_cache(maxsize=32)
-def _module(rank: int, size: int, rules: RuleSet, distribution: str) -> Module | None:
+def _module(rank: int, size: int, rules: RuleSet | None = None, distribution: str = "") -> Module | None:
     """Kept for each rank, so that like communicators share the schedules that have been built."""
     forced = [collective for collective, each in settings.forcing.items() if each.forced]
     module = rules_module(rules, size, distribution, forced)

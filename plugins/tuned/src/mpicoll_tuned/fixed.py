@@ -9,8 +9,8 @@ from mpicoll import Call, Module
 from mpicoll.schedule import Order, Shape
 
 from . import catalog, settings
-from .algorithms import COLLECTIVES
 from .base import TunedModule, report
+from .numbering import ALGORITHMS, NATIVE
 from .thresholds import Band, bands
 
 
@@ -21,7 +21,7 @@ def fixed_module(rank: int, size: int, one_host: bool) -> Module:
 
 
 def _to_native(call: Call) -> Any:
-    return call.hand_down(to="native")
+    return call.hand_down(to=NATIVE)
 
 
 class FixedModule(TunedModule):
@@ -31,13 +31,13 @@ class FixedModule(TunedModule):
         super().__init__(settings.priority.value)
         if one_host:  # then native does not matter, and enabling would cost every Split an exchange
             self.enable = None  # type: ignore[assignment]
-        for collective in COLLECTIVES:
+        for collective in ALGORITHMS:
             listed = bands(collective, size, MPI.get_vendor()[0])
             self.serve(collective, partial(self._choose, listed), [band.start for band in listed[1:]])
 
     def _choose(self, listed: list[Band], shape: Shape, nbytes: int) -> Any:
         if self.native_below and shape.order is not Order.SERIAL:
-            report(shape, nbytes, "native", "the fixed decision, since a fabric between hosts may offload it")
+            report(shape, nbytes, NATIVE, "the fixed decision, since a fabric between hosts may offload it")
             return _to_native
         band = next(band for band in reversed(listed) if band.start <= nbytes)
         wanted = catalog.built_in(shape.collective)[band.name].with_options(**band.options)

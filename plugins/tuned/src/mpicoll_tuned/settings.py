@@ -10,8 +10,8 @@ from mpicoll import Param
 from mpicoll.schedule import Algorithm
 
 from . import catalog
-from .algorithms import COLLECTIVES
-from .rules.numbers import ALGORITHMS, IGNORE
+from .names import algorithm_name
+from .numbering import ALGORITHMS, IGNORE
 
 priority = Param("coll_tuned_priority", 30, "Priority of the fixed decision")
 forced_priority = Param(
@@ -37,8 +37,6 @@ init_chain_fanout = _number("init_chain_fanout", 4, "The chain fan-out of each c
 
 
 def _algorithm_name(collective: str, text: str) -> str:
-    from .rules.names import algorithm_name
-
     return algorithm_name(collective, text) or IGNORE
 
 
@@ -98,7 +96,7 @@ class Forcing:
         self.options[_number(f"{self.collective}_algorithm_{suffix}", default, help)] = option
 
 
-forcing = {collective: Forcing(collective) for collective in COLLECTIVES}
+forcing = {collective: Forcing(collective) for collective in ALGORITHMS}
 
 PARAMS: list[Param[Any]] = [
     priority,
@@ -107,9 +105,8 @@ PARAMS: list[Param[Any]] = [
     rules_file,
     init_tree_fanout,
     init_chain_fanout,
+    *(param for each in forcing.values() for param in (each.algorithm, *each.options)),
 ]
-for _each in forcing.values():
-    PARAMS += [_each.algorithm, *_each.options]
 
 
 def directions() -> list[Param[str]]:

@@ -11,8 +11,8 @@ from mpicoll import SettingError
 
 from . import catalog
 from .base import out
-from .rules import RulesError, RuleSet
-from .rules.numbers import NATIVE
+from .numbering import NATIVE
+from .rules import RulesError, RuleSet, read
 from .settings import rules_file
 
 if TYPE_CHECKING:
@@ -38,8 +38,6 @@ def shared_rules(comm: MPI.Comm) -> RuleSet:
 
 
 def _read() -> bytes | RulesError:
-    from .rules import read
-
     try:
         rules = read(rules_file.value)
     except RulesError as error:

@@ -4,22 +4,5 @@ Costs are those of the busiest rank, for p ranks and n bytes: the vector, or all
 p' is the largest power of two up to p.
 """
 
-COLLECTIVES = (
-    "allgather",
-    "allgatherv",
-    "allreduce",
-    "alltoall",
-    "alltoallv",
-    "barrier",
-    "bcast",
-    "exscan",
-    "gather",
-    "reduce",
-    "reduce_scatter",
-    "reduce_scatter_block",
-    "scan",
-    "scatter",
-)
-
 #: Bytes of a segment, for the algorithms that have no point without segments.
 SEGMENT = 128 * 1024

@@ -1,12 +1,12 @@
 """Allgatherv: allgather's algorithms, on blocks of any sizes."""
 
-from dataclasses import replace
+from mpicoll.schedule import algorithm
 
 from . import allgather
 
-default = replace(allgather.linear, collective="allgatherv", name="default")
-bruck = replace(allgather.bruck, collective="allgatherv")
-ring = replace(allgather.ring, collective="allgatherv")
-neighbor = replace(allgather.neighbor, collective="allgatherv")
-two_proc = replace(allgather.two_proc, collective="allgatherv")
-sparbit = replace(allgather.sparbit, collective="allgatherv")
+default = algorithm("allgatherv", name="default")(allgather.linear)
+bruck = algorithm("allgatherv")(allgather.bruck)
+ring = algorithm("allgatherv")(allgather.ring)
+neighbor = algorithm("allgatherv")(allgather.neighbor)
+two_proc = algorithm("allgatherv")(allgather.two_proc)
+sparbit = algorithm("allgatherv")(allgather.sparbit)

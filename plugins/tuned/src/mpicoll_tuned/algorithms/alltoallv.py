@@ -1,8 +1,8 @@
 """Alltoallv: those of alltoall's algorithms that send each block straight to its rank."""
 
-from dataclasses import replace
+from mpicoll.schedule import algorithm
 
 from . import alltoall
 
-basic_linear = replace(alltoall.linear, collective="alltoallv", name="basic_linear")
-pairwise = replace(alltoall.pairwise, collective="alltoallv")
+basic_linear = algorithm("alltoallv", name="basic_linear")(alltoall.linear)
+pairwise = algorithm("alltoallv")(alltoall.pairwise)

@@ -1,7 +1,5 @@
 """Reduce-scatter, with equal blocks."""
 
-from dataclasses import replace
-
 from mpicoll.schedule import Schedule, algorithm, phases
 
 from . import reduce_scatter
@@ -28,6 +26,6 @@ def recursive_doubling(s: Schedule) -> None:
                 group.recv_reduce(phases.joined([shares(group.rank, distance), *outside]), source=partner)
 
 
-recursive_halving = replace(reduce_scatter.recursive_halving, collective="reduce_scatter_block")
-butterfly = replace(reduce_scatter.butterfly, collective="reduce_scatter_block")
-traff = replace(reduce_scatter.traff, collective="reduce_scatter_block")
+recursive_halving = algorithm("reduce_scatter_block")(reduce_scatter.recursive_halving)
+butterfly = algorithm("reduce_scatter_block")(reduce_scatter.butterfly)
+traff = algorithm("reduce_scatter_block")(reduce_scatter.traff)

@@ -8,11 +8,11 @@ from typing import Annotated
 
 import typer
 
+from ..names import byte_count, collective_name, several, shown
+from ..numbering import algorithm_number, is_sizeless
 from ..rules import Finding, RulesError, RuleSet, read, to_text, write
 from ..rules.findings import place
 from ..rules.model import ANY, DISTRIBUTIONS
-from ..rules.names import byte_count, collective_name, several, shown
-from ..rules.numbers import algorithm_number, is_sizeless
 from ..rules.ranges import UNBOUNDED, describe
 from .fitness import option_warnings, what_runs_instead
 

@@ -11,8 +11,8 @@ from rich.table import Column, Table
 
 from mpicoll.bench import format_size
 
+from ..names import several
 from ..rules import UNBOUNDED, Rule
-from ..rules.names import several
 from ..tuner.contest import TOLERANCE
 from ..tuner.plan import Question
 from ..tuner.results import Answer, Event, Job, Results, Wrong

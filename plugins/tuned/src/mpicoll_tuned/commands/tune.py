@@ -11,9 +11,9 @@ import typer
 from mpicoll import jobs, set_param
 from mpicoll.bench import parse_sizes
 
+from ..names import collective_name
+from ..numbering import ALGORITHMS
 from ..rules import read
-from ..rules.names import collective_name
-from ..rules.numbers import ALGORITHMS
 from ..tuner import session
 from ..tuner.output import Output
 from ..tuner.plan import SECONDS, Plan, spans_around

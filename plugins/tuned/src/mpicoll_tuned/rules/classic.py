@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..names import algorithm_name, byte_count, collective_name, several, shown
+from ..numbering import ALGORITHMS, COLLECTIVE_NAMES
 from .findings import Finding, Report, RulesError
 from .model import MAX_SETTING, Block, Rule
-from .names import algorithm_name, byte_count, collective_name, several, shown
-from .numbers import ALGORITHMS, COLLECTIVE_NAMES
 from .ranges import UNBOUNDED, from_thresholds
 
 VERSION_2 = "rule-file-version-2"

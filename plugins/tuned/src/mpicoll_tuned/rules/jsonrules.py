@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
+from ..names import algorithm_name, by_spelling, collective_name, shown, spelling, suggestion
 from .findings import Report
 from .jsontext import JsonText
 from .model import ANY, DISTRIBUTIONS, MAX_SETTING, Block, Rule
-from .names import algorithm_name, by_spelling, collective_name, shown, spelling, suggestion
 from .ranges import UNBOUNDED
 
 VERSION = 3

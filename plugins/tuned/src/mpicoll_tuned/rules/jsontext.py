@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from fractions import Fraction
 
+from ..names import byte_count, shown
 from .findings import Report, RulesError
-from .names import byte_count, shown
 
 MAX_DEPTH = 32
 

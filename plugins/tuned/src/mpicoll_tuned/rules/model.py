@@ -6,9 +6,9 @@ from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from ..names import algorithm_name, collective_name, shown
+from ..numbering import COLLECTIVE_NAMES, IGNORE, algorithm_number, is_sizeless
 from .findings import Finding, RulesError, place
-from .names import algorithm_name, collective_name, shown
-from .numbers import COLLECTIVE_NAMES, IGNORE, algorithm_number, is_sizeless
 from .ranges import UNBOUNDED, describe, winners, won
 
 ANY = "any"

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from ..names import several
+from ..numbering import AFTER_5_0, algorithm_number, is_sizeless
 from .findings import Report
 from .model import Block, Rule, covered_ranks
-from .names import several
-from .numbers import AFTER_5_0, algorithm_number, is_sizeless
 from .ranges import winners
 
 

@@ -2,15 +2,15 @@
 
 import json
 import os
-import shutil
+import stat
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from ..numbering import ALIASES, COLLECTIVE_NAMES, IGNORE, algorithm_number
 from .classic import VERSION_2
 from .findings import Finding, Findings, RulesError
 from .jsonrules import VERSION
 from .model import ANY, MAX_SETTING, Block, MessageRules, Rule, RuleSet
-from .numbers import ALIASES, COLLECTIVE_NAMES, IGNORE, algorithm_number
 from .ranges import UNBOUNDED, winners
 from .reading import MAX_BYTES
 from .review import reachable_blocks
@@ -49,10 +49,8 @@ def write(
     """Write `to_text` atomically: a job that starts meanwhile reads the old file or the new one."""
     text = to_text(rules, format, on_loss=on_loss)
     try:
-        if os.path.exists(path) and not os.path.isfile(
-            path
-        ):  # such as /dev/stdout, which must stay what it is
-            Path(path).write_text(text, encoding="utf-8")
+        if os.path.exists(path) and not os.path.isfile(path):
+            Path(path).write_text(text, encoding="utf-8")  # such as /dev/stdout, which must stay what it is
         else:
             _replace(Path(os.path.realpath(path)), text)
     except OSError as error:
@@ -67,7 +65,7 @@ def _replace(target: Path, text: str) -> None:
             file.flush()
             os.fsync(file.fileno())
         if target.exists():
-            shutil.copymode(target, draft)
+            draft.chmod(stat.S_IMODE(target.stat().st_mode))
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

@@ -6,8 +6,8 @@ from itertools import product
 from mpicoll.schedule import Algorithm, Shape
 
 from .. import catalog
+from ..numbering import NATIVE
 from ..rules import Rule
-from ..rules.numbers import NATIVE
 
 SEGMENT_SIZES = (0, 8 << 10, 64 << 10, 512 << 10)
 FANS = (2, 4, 8)

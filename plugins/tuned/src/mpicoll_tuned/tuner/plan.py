@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from mpicoll.schedule import COLLECTIVES
 
+from ..numbering import is_sizeless, rule_bytes
 from ..rules import UNBOUNDED
-from ..rules.numbers import is_sizeless, rule_bytes
 
 ITEM = 8  # the tuner measures with float64
 LARGEST = 32 << 20  # of the usual sizes

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from mpicoll import SettingError
 
-from ..rules.numbers import ALGORITHMS
+from ..numbering import ALGORITHMS
 from .plan import Span
 
 FORMAT, VERSION = "mpicoll-profile", 1

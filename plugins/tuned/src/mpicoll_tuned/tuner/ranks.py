@@ -15,8 +15,8 @@ from mpicoll.jobs import JobError
 from mpicoll.schedule import Shape
 
 from .. import catalog
+from ..numbering import NATIVE
 from ..rules import Rule, RulesError, RuleSet, read
-from ..rules.numbers import NATIVE
 from .candidates import candidates
 from .contest import DEFAULT, FILE, Contest, Time, confirm
 from .plan import Plan, Question, blocks_in

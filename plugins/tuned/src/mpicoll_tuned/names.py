@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from .numbers import ALGORITHMS, ALIASES, COLLECTIVE_NAMES, IGNORE, NATIVE
+from .numbering import ALGORITHMS, ALIASES, COLLECTIVE_NAMES, IGNORE, NATIVE
 
 
 def shown(text: str) -> str:
@@ -57,7 +57,7 @@ def algorithm_name(collective: str, written: int | str | None) -> str | None:
     known = by_spelling([IGNORE, NATIVE, *numbered.values()])
     known |= {spelling(alias): name for (owner, alias), name in ALIASES.items() if owner == collective}
     if spelling(written) not in known:
-        from ..catalog import algorithms  # loads other packages' algorithms, which most files never need
+        from .catalog import algorithms  # loads other packages' algorithms, which most files never need
 
         known = by_spelling(algorithms(collective)) | known
     name = known.get(spelling(written))
