@@ -70,6 +70,23 @@ def case_the_highest_priority_wins_unless_another_is_preferred():
         topo.comm_select(world, None, "torus")
 
 
+def case_ranks_compare_their_components_once():
+    agree, calls = topo.framework.agree, []
+    topo.framework.agree = lambda allgather: calls.append(1) or agree(allgather)
+    with freed(world.Split(rank % 2)) as half:
+        for _ in range(2):
+            with freed(half.Create_cart([2, 1])) as cart:
+                cart.Sub([True, False]).Free()
+    del topo.framework.agree
+    assert len(calls) == 1
+
+
+def case_a_caller_cannot_spoil_remembered_coordinates():
+    with freed(world.Create_cart([2, 2])) as cart:
+        cart.Get_coords(2).clear()
+        assert cart.Get_coords(2) == [1, 0]
+
+
 def case_a_cart_map_is_enough():
     first.module = topo.Module(50, cart_map=permute)
     with freed(world.Create_cart([2, 2], reorder=True)) as cart:

@@ -40,10 +40,11 @@ def _replacing(stock: Method, collective: bool = True) -> Callable[[Method], Met
 
 
 def _adopt(parent: Any, made: MPI.Comm, module: Module) -> MPI.Comm:
-    from ..topo.attached import attach
+    from ..topo import attached, selection
 
     if comm := derive(parent, made):
-        attach(comm, module)
+        selection.pass_on(parent, comm)
+        attached.attach(comm, module)
     return comm
 
 
@@ -142,7 +143,7 @@ class CartMethods:
 
     @_replacing(MPI.Cartcomm.Sub)
     def Sub(self: Any, remain_dims: Sequence[bool]) -> Any:
-        from ..topo import arguments, attached, comm_select
+        from ..topo import arguments, attached, comm_select, selection
 
         topology = _topology(self)
         module, grid = topology.module, topology.layout
@@ -150,6 +151,7 @@ class CartMethods:
             self, partial(arguments.flags, remain_dims, len(grid.dims)), "remain_dims"
         )
         if comm := derive(self, module.cart_sub(self, grid, kept)):
+            selection.pass_on(self, comm)
             attached.attach(comm, comm_select(comm, module, "cart"))
         return comm
 

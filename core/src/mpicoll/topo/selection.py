@@ -1,12 +1,13 @@
 """Which module makes a topology. Nothing is opened before the first one."""
 
 from threading import Lock
+from weakref import WeakKeyDictionary
 
 from mpi4py import MPI
 
-from ..coll.context import context_of
+from ..coll.context import Context, context_of
 from ..engine import library, requests
-from ..mca import ComponentError, Framework
+from ..mca import Component, ComponentError, Framework
 from ..mca.agreement import Allgather
 from .module import Module, fill
 
@@ -14,6 +15,8 @@ KINDS = ("cart", "graph", "dist_graph")
 
 framework = Framework("topo")
 _opening = Lock()
+# Comparing components and settings costs as much as making a communicator, so its ranks do it once.
+_agreed: WeakKeyDictionary[Context, list[Component]] = WeakKeyDictionary()
 
 
 def comm_select(comm: MPI.Intracomm, preferred: Module | None, kind: str) -> Module:
@@ -21,21 +24,43 @@ def comm_select(comm: MPI.Intracomm, preferred: Module | None, kind: str) -> Mod
 
     The component of `preferred` wins if it offers one; else the highest priority does.
     """
-    plain = context_of(comm).plain
-    return _select(plain, preferred, kind, plain.allgather)
+    if kind not in KINDS:
+        raise ValueError(f"the kind of a topology is one of {', '.join(KINDS)}, not {kind!r}")
+    context = context_of(comm)
+    allgather = context.plain.allgather
+    if context not in _agreed:
+        _agreed[context] = _agree(allgather)
+    return _select(context.plain, _agreed[context], preferred, kind, allgather)
 
 
 def select_alone(comm: MPI.Intracomm, kind: str) -> Module:
     """As `comm_select`, without the other ranks: MPI lets one process call Cart_map or Graph_map."""
-    return _select(comm, None, kind, lambda answer: [answer])
+    return _select(comm, _agree(_alone), None, kind, _alone)
 
 
-def _select(comm: MPI.Intracomm, preferred: Module | None, kind: str, allgather: Allgather) -> Module:
-    if kind not in KINDS:
-        raise ValueError(f"the kind of a topology is one of {', '.join(KINDS)}, not {kind!r}")
+def pass_on(parent: MPI.Comm, child: MPI.Comm) -> None:
+    """What some ranks have agreed on holds for a part of them."""
+    if components := _agreed.get(context_of(parent)):
+        _agreed[context_of(child)] = components
+
+
+def _alone(answer: object) -> list[object]:
+    return [answer]
+
+
+def _agree(allgather: Allgather) -> list[Component]:
     with _opening:
         framework.find_available(requests.progresses_alone(), library.allows_threads())
-    components = framework.agree(allgather)
+    return framework.agree(allgather)
+
+
+def _select(
+    comm: MPI.Intracomm,
+    components: list[Component],
+    preferred: Module | None,
+    kind: str,
+    allgather: Allgather,
+) -> Module:
     offers = framework.query(components, allgather, comm=comm, kind=kind)
     for component, offered, _ in offers:
         if not isinstance(offered, Module):
