@@ -56,7 +56,8 @@ def test_only_the_calls_in_the_profile_are_tuned(tmp_path):
     [
         (CALLS, "its calls are on 2, 3 ranks, not on 4"),
         (profile(), "no calls that can be tuned"),
-        (profile(version=2), "only version 1"),
+        (profile(version=2), "version 2 of the profile is newer"),
+        (profile(version=None), 'no "version"'),
         (profile(entries=None), 'no list of "entries"'),
         (profile(entry("bcast", 8, 8), 7), 'entry 2 names no "collective"'),
         (profile(entry("bcast", 8, float("nan"))), 'entry 1 has no number "mean_bytes"'),
@@ -64,7 +65,7 @@ def test_only_the_calls_in_the_profile_are_tuned(tmp_path):
         (CALLS[:50], "a profile is JSON"),
         ("[" * 100_000, "a profile is JSON"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_profile_that_is_no_use_is_refused(tmp_path, text, cause):
     path = tmp_path / "profile.json"

@@ -67,8 +67,12 @@ def _read(path: str) -> list[Entry]:
         raise SettingError(f"{path}: a profile is JSON, but this is not: {error}") from None
     if not isinstance(profile, dict) or profile.get("format") != FORMAT:
         raise SettingError(f'{path}: this is no profile: its "format" is not "{FORMAT}"')
-    if profile.get("version") != VERSION:
-        raise SettingError(f"{path}: only version {VERSION} of the profile can be read")
+    if type(version := profile.get("version")) is not int or version < 1:
+        raise SettingError(f'{path}: the profile has no "version" of 1 or more')
+    if version > VERSION:
+        raise SettingError(
+            f"{path}: version {version} of the profile is newer than this reader's {VERSION}: upgrade mpicoll"
+        )
     if not isinstance(profile.get("entries"), list):
         raise SettingError(f'{path}: the profile has no list of "entries"')
     entries = []
