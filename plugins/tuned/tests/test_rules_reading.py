@@ -100,7 +100,7 @@ def test_a_rule_has_its_settings_and_its_origin():
 def test_version_2_takes_a_request_limit_from_the_same_line():
     table = parse(VERSION_2).for_communicator("alltoall", 8)
     assert table.sizes == (1024, 3_000_000_000)
-    assert [rule.max_requests for rule in table.answers] == [None, 16, 0]
+    assert [table.lookup(size).max_requests for size in (0, *table.sizes)] == [None, 16, 0]
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,15 @@ def test_built_rules_answer_queries(rules):
     assert not rules.for_communicator("bcast", 8)
 
 
+def test_a_misspelt_query_is_an_error(rules):
+    with pytest.raises(RulesError, match="none of any, single-node"):
+        rules.query("allreduce", 8, 0, "single_host")
+    with pytest.raises(RulesError, match="did you mean allreduce"):
+        rules.query("alreduce", 8, 0)
+    with pytest.raises(RulesError, match="did you mean allreduce"):
+        rules.dump("alreduce")
+
+
 def test_dumps_of_a_rule_a_size_a_collective_and_all(rules):
     assert LARGE.dump("allreduce") == "4096 bytes and more: segmented_ring (5), segsize 1024"
     assert rules.dump("allreduce", 4).splitlines() == [

@@ -8,6 +8,8 @@ from mpicoll import Param, hookimpl, output
 from mpicoll.coll import Module, SharedModule
 from mpicoll.schedule import Algorithm, Shape, algorithm, phases
 
+__all__: list[str] = []
+
 priority = Param("coll_spacc_priority", 25, "Priority of the spacc component")
 
 ALGORITHMS = [

@@ -6,13 +6,16 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mpicoll.mca import output
 from mpicoll.schedule import Algorithm, Shape
 
 from .names import spelling
 from .numbering import ALGORITHMS, IGNORE, NATIVE
+
+if TYPE_CHECKING:
+    from .rules import Rule
 
 ENTRY_POINTS = "mpicoll.tuned"
 
@@ -94,18 +97,12 @@ def agree(allgather: Callable[[Any], Sequence[Any]]) -> None:
         )
 
 
-def configure(
-    algorithm: Algorithm, *, faninout: int = 0, segsize: int | None = None, max_requests: int | None = None
-) -> Algorithm:
-    """Set those options that the algorithm has. None, or a `faninout` of 0, leaves an option as it is."""
-    fan = faninout or None
-    wanted = {"fanout": fan, "radix": fan, "segment": segsize, "max_requests": max_requests}
+def configure(algorithm: Algorithm, rule: Rule) -> Algorithm:
+    """Set those options that the algorithm has and the rule states. A `faninout` of 0 states nothing."""
+    fan = rule.faninout or None
+    stated = {"fanout": fan, "radix": fan, "segment": rule.segsize, "max_requests": rule.max_requests}
     return algorithm.with_options(
-        **{
-            option: value
-            for option, value in wanted.items()
-            if value is not None and option in algorithm.options
-        }
+        **{option: value for option in algorithm.options if (value := stated.get(option)) is not None}
     )
 
 

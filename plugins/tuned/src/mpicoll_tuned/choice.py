@@ -123,8 +123,4 @@ def _configured(collective: str, name: str, rule: Rule | None) -> Algorithm:
     assert algorithm, "names are checked on all ranks when the settings and the rules are read"
     if collective in settings.forcing:
         algorithm = settings.forcing[collective].apply(algorithm)
-    if rule is None:
-        return algorithm
-    return catalog.configure(
-        algorithm, faninout=rule.faninout, segsize=rule.segsize, max_requests=rule.max_requests
-    )
+    return catalog.configure(algorithm, rule) if rule else algorithm

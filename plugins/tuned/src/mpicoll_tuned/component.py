@@ -5,16 +5,15 @@ from __future__ import annotations
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from mpicoll import Module, Param, hookimpl, hosts, output
+from mpicoll import Module, Param, hookimpl, hosts
 from mpicoll.schedule import COLLECTIVES, Algorithm
 
 from . import catalog, settings
+from .base import out
 from .fixed import fixed_module
 
 if TYPE_CHECKING:
     from mpi4py import MPI
-
-out = output("coll_tuned")
 
 
 def ALGORITHMS() -> list[Algorithm]:

@@ -32,10 +32,8 @@ def pipeline(s: Schedule, *, segment: int = SEGMENT) -> None:
 def split_binary_tree(s: Schedule, *, segment: int = 0) -> None:
     """Half goes down each side of a binary tree, then the sides swap halves: depth log p + 1, 1.5n bytes."""
     t = s.from_root()
-    tree, halves = (
-        trees.binary(t.rank, t.size),
-        s.result.split(2),
-    )  # odd ranks are on one side, even on the other
+    tree = trees.binary(t.rank, t.size)
+    halves = s.result.split(2)  # odd ranks are on one side, even on the other
     with s.pipeline(segment):
         if tree.parent is not None:
             t.recv(halves[t.rank], source=tree.parent)

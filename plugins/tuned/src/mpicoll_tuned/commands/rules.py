@@ -12,7 +12,7 @@ from ..names import byte_count, collective_name, several, shown
 from ..numbering import algorithm_number, is_sizeless
 from ..rules import Finding, RulesError, RuleSet, read, to_text, write
 from ..rules.findings import place
-from ..rules.model import ANY, DISTRIBUTIONS
+from ..rules.model import ANY, DISTRIBUTIONS, block_for, title
 from ..rules.ranges import UNBOUNDED, describe
 from .fitness import option_warnings, what_runs_instead
 
@@ -193,11 +193,11 @@ def _summary(rules: RuleSet) -> str:
 
 def _answer(rules: RuleSet, collective: str, comm_size: int, rule_bytes: int, distribution: str) -> str:
     placed = distribution if distribution in DISTRIBUTIONS else ANY
-    block = rules.block_for(collective, comm_size, placed)
+    block = block_for(rules, collective, comm_size, placed)
     rule = rules.query(collective, comm_size, rule_bytes, placed)
     if block is None or rule is None:
         return "no rule matches: the default choice holds"
-    origin = f"{rule.origin}, for {describe(rule.min_bytes, rule.max_bytes, 'bytes')} on {block.title}"
+    origin = f"{rule.origin}, for {describe(rule.min_bytes, rule.max_bytes, 'bytes')} on {title(block)}"
     if rule.algorithm is None:
         fields: dict[str, object] = {"algorithm": "ignore (0): the default choice holds"}
     else:

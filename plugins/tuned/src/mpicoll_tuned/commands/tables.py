@@ -13,6 +13,7 @@ from mpicoll.bench import format_size
 
 from ..names import several
 from ..rules import UNBOUNDED, Rule
+from ..rules.model import choice_text
 from ..tuner.contest import TOLERANCE
 from ..tuner.plan import Question
 from ..tuner.results import Answer, Event, Job, Results, Wrong
@@ -117,4 +118,4 @@ def _bytes(rule: Rule) -> str:
 
 
 def _name(rule: Rule) -> str:
-    return rule.choice() if rule.algorithm else "default stack"
+    return choice_text(rule) if rule.algorithm else "default stack"

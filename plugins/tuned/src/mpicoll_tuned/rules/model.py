@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from ..names import algorithm_name, collective_name, shown
@@ -19,6 +20,7 @@ DISTRIBUTIONS = (ANY, SINGLE_NODE, ONE_PER_NODE)
 #: The largest fan-in/out, segment size and request limit.
 MAX_SETTING = 2**31 - 1
 
+_SETTINGS = ("faninout", "segsize", "max_requests")
 _EMPTY = (1, 0)
 
 
@@ -45,17 +47,8 @@ class Rule(NamedTuple):
         """`FILE:LINE`; empty for a rule that was built."""
         return place(self.file, self.line)
 
-    def choice(self, collective: str | None = None) -> str:
-        """The algorithm and its settings in words. Given the collective, with the algorithm's number."""
-        number = algorithm_number(collective, self.algorithm) if collective else None
-        words = [(self.algorithm or IGNORE) + ("" if number is None else f" ({number})")]
-        words += [f"{name} {value}" for name in ("faninout", "segsize") if (value := getattr(self, name))]
-        if self.max_requests is not None:
-            words.append(f"max_requests {self.max_requests}")
-        return ", ".join(words)
-
     def dump(self, collective: str | None = None) -> str:
-        return f"{describe(self.min_bytes, self.max_bytes, 'bytes')}: {self.choice(collective)}"
+        return f"{describe(self.min_bytes, self.max_bytes, 'bytes')}: {choice_text(self, collective)}"
 
 
 class Block(NamedTuple):
@@ -68,35 +61,25 @@ class Block(NamedTuple):
     line: int = 0
     listed_size: int | None = None  # as a classic file gives it; its first block also serves smaller ones
 
-    def matches(self, comm_size: int, distribution: str = ANY) -> bool:
-        return self.min_ranks <= comm_size <= self.max_ranks and self.distribution in (ANY, distribution)
-
-    @property
-    def title(self) -> str:
-        listed = "" if self.listed_size in (None, self.min_ranks) else f" (listed as {self.listed_size})"
-        placed = "" if self.distribution == ANY else f", {self.distribution}"
-        return describe(self.min_ranks, self.max_ranks, "ranks") + listed + placed
-
     def dump(self, collective: str | None = None) -> str:
-        return "\n  ".join([self.title, *_rule_lines(self, collective)])
+        return "\n  ".join([title(self), *_rule_lines(self, collective)])
 
 
 class MessageRules:
     """The rules of one collective on one communicator. False if none of them names an algorithm."""
 
     def __init__(self, rules: Sequence[Rule] = ()) -> None:
-        changes = list(winners([(rule.min_bytes, rule.max_bytes) for rule in rules]))
+        table = changes(rules)
         #: The sizes above 0 at which the answer changes, in rising order.
-        self.sizes = tuple(size for size, _ in changes[1:])
-        #: The answer from 0 bytes, and from each of `sizes`.
-        self.answers = tuple(None if index is None else rules[index] for _, index in changes)
+        self.sizes = tuple(size for size, _ in table[1:])
+        self._answers = tuple(rule for _, rule in table)
 
     def lookup(self, rule_bytes: int) -> Rule | None:
         """The rule that matches, if any. Its algorithm may be None."""
-        return self.answers[bisect_right(self.sizes, rule_bytes)]
+        return self._answers[bisect_right(self.sizes, rule_bytes)]
 
     def __bool__(self) -> bool:
-        return any(rule is not None and rule.algorithm is not None for rule in self.answers)
+        return any(rule is not None and rule.algorithm is not None for rule in self._answers)
 
 
 class RuleSet:
@@ -119,19 +102,13 @@ class RuleSet:
 
     def add(self, collective: str, block: Block) -> None:
         """Check a block, and put it after the collective's others."""
-        try:
+        with _as_rules_error():
             collective = collective_name(collective)
             block = _checked(collective, block)
-        except ValueError as error:
-            raise RulesError("", 0, str(error)) from None
         self.blocks.setdefault(collective, []).append(block)
 
-    def block_for(self, collective: str, comm_size: int, distribution: str = ANY) -> Block | None:
-        blocks = self.blocks.get(collective_name(collective), ())
-        return next((block for block in blocks if block.matches(comm_size, distribution)), None)
-
     def for_communicator(self, collective: str, comm_size: int, distribution: str = ANY) -> MessageRules:
-        block = self.block_for(collective, comm_size, distribution)
+        block = block_for(self, collective, comm_size, distribution)
         return MessageRules(block.rules if block else ())
 
     def query(self, collective: str, comm_size: int, rule_bytes: int, distribution: str = ANY) -> Rule | None:
@@ -139,7 +116,8 @@ class RuleSet:
 
     def dump(self, collective: str | None = None, comm_size: int | None = None) -> str:
         """The rules as text: all, one collective's, or those that a communicator of that size may get."""
-        wanted = None if collective is None else collective_name(collective)
+        with _as_rules_error():
+            wanted = None if collective is None else collective_name(collective)
         lines = []
         for name, blocks in self.blocks.items():
             listed = [
@@ -153,9 +131,26 @@ class RuleSet:
         return "\n".join(lines)
 
 
+def matches(block: Block, comm_size: int, distribution: str) -> bool:
+    return block.min_ranks <= comm_size <= block.max_ranks and block.distribution in (ANY, distribution)
+
+
+def block_for(rules: RuleSet, collective: str, comm_size: int, distribution: str) -> Block | None:
+    with _as_rules_error():
+        _check_distribution(distribution)
+        blocks = rules.blocks.get(collective_name(collective), ())
+    return next((block for block in blocks if matches(block, comm_size, distribution)), None)
+
+
+def changes(rules: Sequence[Rule]) -> list[tuple[int, Rule | None]]:
+    """Each size at which the answer changes, from 0, with the rule that matches from there on."""
+    found = winners([(rule.min_bytes, rule.max_bytes) for rule in rules])
+    return [(size, None if index is None else rules[index]) for size, index in found]
+
+
 def rank_range(block: Block, distribution: str) -> tuple[int, int]:
     """The sizes of the communicators with that distribution that the block matches."""
-    fits = block.matches(block.min_ranks, distribution)
+    fits = matches(block, block.min_ranks, distribution)
     return (max(block.min_ranks, 1), block.max_ranks) if fits else _EMPTY
 
 
@@ -173,10 +168,26 @@ def covered_bytes(rules: Sequence[Rule], collective: str | None) -> list[list[tu
     return [parts.get(index, []) for index in range(len(rules))]
 
 
+def choice_text(rule: Rule, collective: str | None = None) -> str:
+    """The algorithm and its settings in words. Given the collective, with the algorithm's number."""
+    number = algorithm_number(collective, rule.algorithm) if collective else None
+    words = [(rule.algorithm or IGNORE) + ("" if number is None else f" ({number})")]
+    words += [f"{name} {value}" for name in ("faninout", "segsize") if (value := getattr(rule, name))]
+    if rule.max_requests is not None:
+        words.append(f"max_requests {rule.max_requests}")
+    return ", ".join(words)
+
+
+def title(block: Block) -> str:
+    listed = "" if block.listed_size in (None, block.min_ranks) else f" (listed as {block.listed_size})"
+    placed = "" if block.distribution == ANY else f", {block.distribution}"
+    return describe(block.min_ranks, block.max_ranks, "ranks") + listed + placed
+
+
 def _block_lines(block: Block, parts: list[tuple[int, int]], collective: str) -> list[str]:
     whole = parts == [rank_range(block, block.distribution)]
-    title = block.title if whole else _narrowed(parts, "ranks", block.title)
-    return [f"  {title}", *(f"    {line}" for line in _rule_lines(block, collective, reached=bool(parts)))]
+    heading = title(block) if whole else _narrowed(parts, "ranks", title(block))
+    return [f"  {heading}", *(f"    {line}" for line in _rule_lines(block, collective, reached=bool(parts)))]
 
 
 def _rule_lines(block: Block, collective: str | None, reached: bool = True) -> list[str]:
@@ -185,7 +196,7 @@ def _rule_lines(block: Block, collective: str | None, reached: bool = True) -> l
         sizes = describe(rule.min_bytes, rule.max_bytes, "bytes")
         if not reached or parts != [(rule.min_bytes, rule.max_bytes)]:
             sizes = _narrowed(parts if reached else [], "bytes", sizes)
-        lines.append(f"{sizes}: {rule.choice(collective)}")
+        lines.append(f"{sizes}: {choice_text(rule, collective)}")
     return lines or ["no rules"]
 
 
@@ -194,11 +205,21 @@ def _narrowed(parts: list[tuple[int, int]], unit: str, stated: str) -> str:
     return f"{left or 'unreachable'} (out of {stated})"
 
 
+@contextmanager
+def _as_rules_error() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise RulesError("", 0, str(error)) from None
+
+
+def _check_distribution(distribution: str) -> None:
+    if distribution not in DISTRIBUTIONS:
+        raise ValueError(f"the distribution {shown(distribution)} is none of {', '.join(DISTRIBUTIONS)}")
+
+
 def _checked(collective: str, block: Block) -> Block:
-    if block.distribution not in DISTRIBUTIONS:
-        raise ValueError(
-            f"the distribution {shown(block.distribution)} is none of {', '.join(DISTRIBUTIONS)}"
-        )
+    _check_distribution(block.distribution)
     _check_numbers(block, UNBOUNDED, "min_ranks", "max_ranks")
     rules = []
     for rule in block.rules:
@@ -213,6 +234,3 @@ def _check_numbers(owner: Rule | Block, limit: int, *names: str) -> None:
         value = getattr(owner, name)
         if type(value) is not int or not 0 <= value <= limit:
             raise ValueError(f"{name} is {value!r}; expected a whole number from 0 to {limit}")
-
-
-_SETTINGS = ("faninout", "segsize", "max_requests")

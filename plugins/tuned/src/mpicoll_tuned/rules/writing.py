@@ -10,7 +10,7 @@ from ..numbering import ALIASES, COLLECTIVE_NAMES, IGNORE, algorithm_number
 from .classic import VERSION_2
 from .findings import Finding, Findings, RulesError
 from .jsonrules import VERSION
-from .model import ANY, MAX_SETTING, Block, MessageRules, Rule, RuleSet
+from .model import ANY, MAX_SETTING, Block, Rule, RuleSet, changes
 from .ranges import UNBOUNDED, winners
 from .reading import MAX_BYTES
 from .review import reachable_blocks
@@ -135,8 +135,8 @@ def _size_steps(collective: str, blocks: Sequence[Block], losses: Findings) -> l
                 f"only JSON can tie this block of {collective} to {block.distribution}: "
                 "it would hold for any placement, where no other block does",
             )
-    changes = winners([(block.min_ranks if block.min_ranks > 1 else 0, block.max_ranks) for block in live])
-    steps = [(size, None if i is None else live[i]) for size, i in changes if size <= MAX_SETTING]
+    found = winners([(block.min_ranks if block.min_ranks > 1 else 0, block.max_ranks) for block in live])
+    steps = [(size, None if i is None else live[i]) for size, i in found if size <= MAX_SETTING]
     # The first block also serves all smaller communicators, so it may keep the size that it was listed with.
     first = steps[0][1]
     listed = max(first.listed_size or 1, 1) if first else 1
@@ -145,10 +145,10 @@ def _size_steps(collective: str, blocks: Sequence[Block], losses: Findings) -> l
 
 
 def _classic_rules(collective: str, block: Block | None, format: str, losses: Findings) -> Iterator[str]:
-    table = MessageRules(block.rules if block else ())
+    table = changes(block.rules if block else ())
     requests = ", request limit" if format == "v2" else ""
-    yield _noted(len(table.answers), f"rules: bytes, algorithm, fan-in/out, segment size{requests}")
-    for size, answer in zip((0, *table.sizes), table.answers):
+    yield _noted(len(table), f"rules: bytes, algorithm, fan-in/out, segment size{requests}")
+    for size, answer in table:
         rule = answer or Rule(None)
         number = algorithm_number(collective, rule.algorithm)
         if number is None:

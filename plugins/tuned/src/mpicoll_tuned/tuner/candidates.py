@@ -43,8 +43,5 @@ def _variants(algorithm: Algorithm, ranks: int) -> Iterator[Rule]:
 
 
 def _schedule(algorithm: Algorithm, rule: Rule, shape: Shape) -> Hashable:
-    configured = catalog.configure(
-        algorithm, faninout=rule.faninout, segsize=rule.segsize, max_requests=rule.max_requests
-    )
-    program = configured.build(shape)
+    program = catalog.configure(algorithm, rule).build(shape)
     return program.scratch, tuple(step._replace(line=("", 0)) for step in program.steps)

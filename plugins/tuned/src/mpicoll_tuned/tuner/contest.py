@@ -1,6 +1,7 @@
 """Deciding between candidates from noisy timings. It knows nothing of MPI."""
 
 from collections.abc import Sequence
+from operator import le
 from statistics import fmean, geometric_mean
 from typing import NamedTuple, Protocol
 
@@ -121,7 +122,7 @@ def _finalists(times: dict[Rule, Time], holder: Rule | None) -> list[Rule]:
     field = times
     if holder and len(times[holder].each) > 1:  # the fastest on average is no use if it harms some size
         limits = [seconds * CLOSE for seconds in times[holder].each]
-        field = {each: time for each, time in times.items() if all(map(float.__le__, time.each, limits))}
+        field = {each: time for each, time in times.items() if all(map(le, time.each, limits))}
     ranking = sorted(field, key=lambda each: field[each].seconds)
     close = [each for each in ranking if field[each].seconds <= field[ranking[0]].seconds * CLOSE]
     return [each for each in close if each != holder][:FINALISTS]

@@ -2,10 +2,11 @@
 
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
-from ..rules import UNBOUNDED, Block, MessageRules, Rule, RuleSet
-from ..rules.model import ANY, ONE_PER_NODE, SINGLE_NODE
+from ..rules import UNBOUNDED, Block, Rule, RuleSet
+from ..rules.model import ANY, ONE_PER_NODE, SINGLE_NODE, block_for, changes, matches
 from .contest import DEFAULT, Outcome
 from .plan import Question
 
@@ -89,15 +90,15 @@ def _with_block(old: RuleSet, collective: str, job: Job, measured: Sequence[Rule
     def is_own(block: Block, distribution: str) -> bool:
         return (block.min_ranks, block.max_ranks, block.distribution) == (job.ranks, job.ranks, distribution)
 
-    before = old.block_for(collective, job.ranks, job.distribution)
+    before = block_for(old, collective, job.ranks, job.distribution)
     rules = _without_overlaps([*measured, *(before.rules if before else ())])
     others = [block for block in old.blocks.get(collective, ()) if not is_own(block, job.distribution)]
-    if not rules and not any(block.matches(job.ranks, job.distribution) for block in others):
+    if not rules and not any(matches(block, job.ranks, job.distribution) for block in others):
         return others
     first = []
     if job.distribution == ANY:  # a mixed placement has no name of its own, and must not hide the other two
         for placed in (SINGLE_NODE, ONE_PER_NODE):
-            block = old.block_for(collective, job.ranks, placed)
+            block = block_for(old, collective, job.ranks, placed)
             if block and block.distribution == placed:
                 first.append(Block(block.rules, job.ranks, job.ranks, placed))
                 others = [other for other in others if not is_own(other, placed)]
@@ -106,10 +107,8 @@ def _with_block(old: RuleSet, collective: str, job: Job, measured: Sequence[Rule
 
 def _without_overlaps(rules: Sequence[Rule]) -> list[Rule]:
     """The same answers, with no rule at all where the default stack is to serve."""
-    table = MessageRules(rules)
-    pieces = zip((0, *table.sizes), (*table.sizes, UNBOUNDED + 1), table.answers)
     kept: list[Rule] = []
-    for low, above, rule in pieces:
+    for (low, rule), (above, _) in pairwise([*changes(rules), (UNBOUNDED + 1, None)]):
         if rule and rule.algorithm:
             piece = rule._replace(min_bytes=low, max_bytes=above - 1, file="", line=0)
             if kept and _continues(kept[-1], piece):
