@@ -12,6 +12,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from .ending import let_output_drain
+
 _MPI = "mpi4py.MPI"
 
 
@@ -114,8 +116,6 @@ def _install(mpi: ModuleType) -> None:
         print(f"mpicoll: error: {error}", file=sys.stderr, flush=True)
     except Exception:
         sys.excepthook(*sys.exc_info())
-    from .launcher import let_output_drain
-
     let_output_drain()
     world.Abort(1)
     os._exit(1)  # MPICH's Abort may return before the job has ended

@@ -10,7 +10,7 @@ import typer
 
 import mpicoll
 from mpicoll.jobs import JobError, inside_job
-from mpicoll.launcher import end_job_at_exit
+from mpicoll.ending import end_job_at_exit
 from mpicoll.mca import ComponentError, SettingError
 
 from ._shared import Command
