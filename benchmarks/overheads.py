@@ -35,6 +35,10 @@ def main():
 
     one, total, large = np.ones(1), np.ones(1), np.ones(8 << 20)
 
+    def slowdown(action, *comms):
+        ours, theirs = race(library, [partial(repeat, action, comm) for comm in comms], 1)
+        return ours.seconds / theirs.seconds
+
     def use_once(made):
         made.Allreduce(one, total)
         made.Free()
@@ -44,9 +48,16 @@ def main():
         "split": lambda comm: use_once(comm.Split()),
         "waitall": lambda comm: MPI.Request.Waitall([comm.Iallreduce(one, total)]),
     }.items():
-        ours, theirs = race(library, [partial(repeat, action, comm) for comm in (MPI.COMM_WORLD, library)], 1)
-        figures[name] = ours.seconds / theirs.seconds
+        figures[name] = slowdown(action, MPI.COMM_WORLD, library)
     assert total[0] == library.size
+
+    ours = MPI.COMM_WORLD.Split(library.rank).Create_intercomm(0, library, 1 - library.rank)
+    for name, action in {
+        "inter": lambda comm: comm.Allreduce(one, total),
+        "inter-vector": lambda comm: comm.Allgatherv(one, total),
+    }.items():
+        figures[name] = slowdown(action, ours, MPI.Intercomm(ours))
+    assert total[0] == 1
 
     copy = np.ones_like(large)
     (copying,) = race(library, [partial(repeat, lambda _: np.copyto(copy, large), None)], 0.5)

@@ -20,9 +20,9 @@ SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-f
 
 STACKS = {
     "default": {},
-    "no-sm": {"coll": "^sm"},
+    "no-sm": {"coll": "^sm", "coll_inter_crossover": 0},
     "schedules": {"coll": "^sm,native", "coll_base_message_limit": "16k"},
-    "hosts": {"coll_base_host_map": "a,a,b,b,b,c", "coll_han_priority": 35},
+    "hosts": {"coll_base_host_map": "a,a,b,b,b,c", "coll_han_priority": 35, "coll_inter_crossover": 0},
     "python": {"coll_base_compiled": 0},
     "watched": {"coll_check_enable": 1, "coll_monitor_enable": 1, "coll_monitor_file": "none"},
 }

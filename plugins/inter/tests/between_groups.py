@@ -193,6 +193,9 @@ def check_objects(g):
     with mpicoll.trace(g.comm) as calls:
         assert g.comm.allgather(item(world.rank)) == list(map(item, g.theirs))
         assert g.comm.allreduce([world.rank]) == g.theirs
+        assert g.comm.alltoall([item(world.rank + to) for to in g.theirs]) == [
+            item(world.rank + source) for source in g.theirs
+        ]
         for root, passed in g.roots():
             assert g.comm.bcast(item(root), passed) == (item(root) if passed >= 0 else None)
             everyone = list(map(item, g.theirs)) if passed == MPI.ROOT else None

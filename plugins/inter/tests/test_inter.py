@@ -8,6 +8,8 @@ BETWEEN_GROUPS = Path(__file__).with_name("between_groups.py")
 # Open MPI's shared memory does not reach from one job to another.
 LOOPBACK = {"OMPI_MCA_btl": "self,sm,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
 
+ALL_SIZES = {"coll_inter_crossover": 0}
+
 HALVES = """
     import numpy as np
     from mpi4py import MPI
@@ -27,11 +29,44 @@ HALVES = """
 
 
 def test_every_collective_between_unequal_groups(mpirun):
-    assert "all right" in mpirun(5, BETWEEN_GROUPS, "leaders").stdout
+    assert "all right" in mpirun(5, BETWEEN_GROUPS, "leaders", mca=ALL_SIZES).stdout
+
+
+@pytest.mark.parametrize("compiled", [1, 0])
+def test_only_large_calls_need_the_local_communicator(mpirun, compiled):
+    program = """
+    from mpicoll_inter import module
+
+    def algorithms(count):
+        one, each = np.full(count, r + 1.0), np.zeros((comm.remote_size, count))
+        with mpicoll.trace(comm) as calls:
+            comm.Allreduce(one, each[0])
+            assert (each[0] == (1 if r else 5)).all()
+            comm.Allgather(one, each)
+            assert each[:, -1].tolist() == ([1] if r else [2, 3])
+            comm.Gather(one, each, 0 if r else MPI.ROOT)
+            comm.Scatter(each, one, 0 if r else MPI.ROOT)
+            comm.Reduce(one, each[0], MPI.SUM, 0 if r else MPI.ROOT)
+            comm.Bcast(one, 0 if r else MPI.ROOT)
+            assert (one == 1).all()
+            one += r
+            comm.Bcast(one, [0, MPI.ROOT, MPI.PROC_NULL][r])  # rank 2 cannot know its size
+            assert (one == [2, 2, 3][r]).all()
+        assert {call.served_by for call in calls} == {"inter"}
+        return "".join("L" if call.algorithm == "leaders" else "t" for call in calls)
+
+    assert algorithms(33) == "ttttttt" and not module._bridges
+    assert algorithms(34) == "tLttttt"  # three blocks in all
+    assert algorithms(50) == "tLLLttt"
+    assert algorithms(100) == "LLLLLLt"
+    assert algorithms(1) == "ttttttt"
+    """
+    mpirun(3, HALVES + program, mca={"coll_inter_crossover": 800, "coll_base_compiled": compiled})
 
 
 def test_the_serial_fold(mpirun):
-    done = mpirun(5, BETWEEN_GROUPS, "leaders", "serial", mca={"coll_base_associative": 0, "coll": "^native"})
+    settings = ALL_SIZES | {"coll_base_associative": 0, "coll": "^native"}
+    done = mpirun(5, BETWEEN_GROUPS, "leaders", "serial", mca=settings)
     assert "all right" in done.stdout
 
 
@@ -71,7 +106,8 @@ def test_case_17_duplicates_and_the_local_table(mpirun):
     late.Free()
     assert len(module._bridges) == 1
     """
-    done = mpirun(3, HALVES + program, mca={"coll_inter_max_communicators": 3, "coll_inter_verbose": 1})
+    settings = ALL_SIZES | {"coll_inter_max_communicators": 3, "coll_inter_verbose": 1}
+    done = mpirun(3, HALVES + program, mca=settings)
     assert "groups of 1 and 2 use a local communicator" in done.stderr
     assert "coll_inter_max_communicators is reached" in done.stderr
 

@@ -103,8 +103,8 @@ class Arguments:
             self._check_reduction()
         elif self.send and self.recv and not group.remote_size and not form.neighborhood:
             self._match_own_blocks(self.send, self.recv)
-        if not group.remote_size and not form.neighborhood:
-            self.nbytes = self._shared_size()
+        if not form.neighborhood:
+            self.nbytes = self._size_between_groups() if group.remote_size else self._shared_size()
 
     def _read(self, spec: Any, writable: bool, split: bool, neighbors: int) -> Message:
         form, group = self.form, self.group
@@ -170,3 +170,14 @@ class Arguments:
         if form.displaced:
             return 0
         return message.sizes[0] * (self.group.size if form.splits_input or form.splits_result else 1)
+
+    def _size_between_groups(self) -> int:
+        """The ranks beside a root know no size, so there is none unless it is alone in its group."""
+        form, group = self.form, self.group
+        with_root = group.size if self.root == ROOT_HERE else group.remote_size
+        if form.displaced or (with_root > 1 if form.rooted else form.splits_input):
+            return 0
+        sent, received = (sum(message.sizes) if message else 0 for message in (self.send, self.recv))
+        if form.splits_input:
+            return sent + received * group.size
+        return sent * group.size + received if form.splits_result else max(sent, received)

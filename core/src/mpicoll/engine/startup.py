@@ -100,7 +100,7 @@ def _teach_arguments() -> None:
     ]
     operators = tuple(op for op, _, _ in PREDEFINED)
     core.learn_types(known, MPI.Datatype, _describe_derived)
-    core.learn_arguments(operators, MPI.IN_PLACE, np.ndarray, _PLAIN_BUFFERS, order_for(True))
+    core.learn_arguments(operators, MPI.IN_PLACE, np.ndarray, _PLAIN_BUFFERS, order_for(True), MPI.PROC_NULL)
 
 
 class _Twin(MPI.Datatype):

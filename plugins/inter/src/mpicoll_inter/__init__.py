@@ -19,7 +19,7 @@ __all__ = ["ALGORITHMS"]
 
 @hookimpl
 def register_params() -> list[Param[int]]:
-    return [settings.priority, settings.max_communicators]
+    return [settings.priority, settings.crossover, settings.max_communicators]
 
 
 @hookimpl

@@ -11,6 +11,7 @@ import mpicoll
 
 #: The most bytes in one message. Some libraries count them in a C int.
 PIECE = 1 << 30
+_RUN_AHEAD = 64  # messages: one in so many waits for its receiver, whose memory then stays flat
 
 
 class Items(NamedTuple):
@@ -58,12 +59,14 @@ class Bridge:
         both, group = self._across.Merge(), comm.Get_group()
         self.local = mpicoll.wrap(both.Create(group))
         self.is_leader, self.alone = comm.rank == 0, comm.size == 1
+        self._sent = [0] * comm.remote_size
         both.Free()
         group.Free()
 
     def send(self, items: Items, to: int) -> None:
         for piece in items.pieces():
-            self._across.Ssend(piece, to)  # or a root could run ahead without bound
+            self._sent[to] += 1
+            (self._across.Send if self._sent[to] % _RUN_AHEAD else self._across.Ssend)(piece, to)
 
     def recv(self, items: Items, source: int) -> None:
         for piece in items.pieces():

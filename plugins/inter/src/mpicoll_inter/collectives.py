@@ -46,7 +46,7 @@ def _reduced(call: Call, bridge: Bridge) -> Items:
     total = Items.room(send.counts[0] if bridge.is_leader else 0, send.datatypes[0])
     own: Any = call.args[0]
     room: Any = total[:3]
-    if send.borrowed_type:  # only NumPy has a name for it
+    if call.dtype is not None and call.dtype.itemsize == 2:  # MPI may have no type for such floats
         own = _input(call)
         room = np.asarray(total.start).view(own.dtype)[: total.number]
     bridge.local.Reduce(own, room if bridge.is_leader else None, call.op, LEADER)

@@ -7,27 +7,33 @@ from typing import Any
 from mpi4py import MPI
 
 from mpicoll import Call, Module, output
+from mpicoll.schedule import Shape
 
 from . import settings
 from .bridge import Bridge
 from .collectives import COLLECTIVES
 from .schedules import ALGORITHMS
 
+_SCHEDULES = {each.collective: each for each in ALGORITHMS}
 _bridges: set[Bridge] = set()
 
 
 class InterModule(Module):
-    """Its communicators are made by the first blocking call, so that a Dup or a Spawn costs none."""
+    """Its communicators are made by the first call that needs them, so that a Dup or a Spawn costs none."""
 
     serial_fold = True  # the local communicator's modules see to that
 
     def __init__(self, scheduled: Module | None = None) -> None:
         super().__init__(settings.priority.value, **dict.fromkeys(COLLECTIVES, self._serve))
         self._scheduled = scheduled or Module(0, *ALGORITHMS)
-        for each in ALGORITHMS:
-            setattr(self, "i" + each.collective, getattr(self._scheduled, each.collective))
+        for collective in _SCHEDULES:
+            self.serve(collective, self._choose, sizes=[settings.crossover.value])
+            setattr(self, "i" + collective, getattr(self._scheduled, collective))
         self._bridge: Bridge | None = None
         self._decided = False
+
+    def _choose(self, shape: Shape, nbytes: int) -> Any:
+        return self._serve if nbytes >= settings.crossover.value else _SCHEDULES[shape.collective]
 
     def enable(self, comm: MPI.Intercomm) -> None:
         self._below = comm

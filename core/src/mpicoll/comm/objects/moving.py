@@ -107,7 +107,10 @@ class MovingCalls:
         packed, bodies = _pack_each(pickler, sendobj, table.peers) if root == table.as_root else (None, ())
         Scatter(self, packed, arrived, root)
         cell = CELL.unpack(arrived)
-        if not cell[2] and not table.group.remote_size:
+        if table.group.remote_size:
+            peers.exchange(table.channel, pickler, bodies, ())
+            return None if root < 0 else peers.receive_body(table.channel, pickler, cell, int(root))
+        if not cell[2]:
             return pickler.loads(cell[3])
         Scatterv(self, as_vector(bodies), body := room_for(cell), root)
         return pickler.unpack(cell, body)
@@ -119,8 +122,10 @@ class MovingCalls:
         pickler, arrived = PICKLERS[table.is_view], bytearray(EMPTY_CELL * table.peers)
         packed, body = pickler.pack(sendobj)
         Allgather(self, packed, arrived)
+        if table.group.remote_size:
+            return peers.exchange(table.channel, pickler, [body] * table.peers, CELL.iter_unpack(arrived))
         _, frames, _, streams = zip(*CELL.iter_unpack(arrived))
-        if not any(frames) and not table.group.remote_size:
+        if not any(frames):
             return list(map(pickler.loads, streams))
         return _fetch(pickler, list(CELL.iter_unpack(arrived)), lambda room: Allgatherv(self, body, room))
 
@@ -131,8 +136,10 @@ class MovingCalls:
         pickler = PICKLERS[table.is_view]
         packed, bodies = _pack_each(pickler, sendobj, table.peers)
         Alltoall(self, packed, arrived := bytearray(packed))
+        if table.group.remote_size:
+            return peers.exchange(table.channel, pickler, bodies, CELL.iter_unpack(arrived))
         _, _, flags, streams = zip(*CELL.iter_unpack(arrived))
-        if not any(flags) and not table.group.remote_size:
+        if not any(flags):
             return list(map(pickler.loads, streams))
         cells = list(CELL.iter_unpack(arrived))
         return _fetch(pickler, cells, lambda room: Alltoallv(self, as_vector(bodies), room))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from itertools import starmap
 from typing import Any
 
 from ...engine import requests
@@ -36,3 +38,12 @@ def swap(channel: Channel, pickler: Pickler, item: Any, partner: int) -> Any:
     for request in sends:
         requests.wait(request)
     return theirs
+
+
+def exchange(channel: Channel, pickler: Pickler, bodies: Iterable[Any], cells: Iterable[Cell]) -> list[Any]:
+    """Send each peer its body, and return the items of the cells that came from them."""
+    sends = [request for to, body in enumerate(bodies) if len(body) for request in channel.isend(body, to)]
+    arrived = [(cell, _fill(channel, room_for(cell), source)) for source, cell in enumerate(cells)]
+    for request in sends:
+        requests.wait(request)
+    return list(starmap(pickler.unpack, arrived))

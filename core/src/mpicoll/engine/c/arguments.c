@@ -5,16 +5,17 @@
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/ndarraytypes.h>
 
-#define ROOT_HERE -1 /* schedule.collectives.ROOT_HERE */
+enum { ROOT_HERE = -1, ROOT_BESIDE = -2 }; /* as in schedule.collectives */
 
 static PyObject *operators, *in_place, *plain_buffers; /* a tuple, MPI.IN_PLACE, and a tuple of classes */
 static PyTypeObject *array_type;
 static mpicoll_order predefined_order;
+static int proc_null;
 
 PyObject *arguments_learn(PyObject *module, PyObject *args)
 {
-    if (!PyArg_ParseTuple(args, "O!OO!O!i", &PyTuple_Type, &operators, &in_place, &PyType_Type, &array_type,
-                          &PyTuple_Type, &plain_buffers, &predefined_order))
+    if (!PyArg_ParseTuple(args, "O!OO!O!ii", &PyTuple_Type, &operators, &in_place, &PyType_Type, &array_type,
+                          &PyTuple_Type, &plain_buffers, &predefined_order, &proc_null))
         return NULL;
     Py_INCREF(args); /* kept for ever */
     Py_RETURN_NONE;
@@ -265,8 +266,36 @@ static bool read_root(Call *call, PyObject *given)
 {
     const Table *table = call->table;
     Py_ssize_t root = PyNumber_AsSsize_t(given, NULL);
-    call->public.root = root >= 0 ? root : ROOT_HERE;
-    return !PyErr_Occurred() && (root == table->as_root || (root >= 0 && root < (table->remote_size ?: table->size)));
+    bool beside = table->remote_size && root == proc_null;
+    call->public.root = beside ? ROOT_BESIDE : root >= 0 ? root : ROOT_HERE;
+    return !PyErr_Occurred() &&
+           (beside || root == table->as_root || (root >= 0 && root < (table->remote_size ?: table->size)));
+}
+
+/* A rank beside the root has no part, so all that matters of its buffers is that they are not on a device. */
+static bool read_bystander(Call *call, const Form *form)
+{
+    for (int i = 0; i < (call->public.collective == MPICOLL_BCAST ? 1 : 2); i++) {
+        PyObject *buffer = call->args[i];
+        if (is_sequence(buffer) && PySequence_Fast_GET_SIZE(buffer))
+            buffer = PySequence_Fast_GET_ITEM(buffer, 0);
+        if (buffer != Py_None && Py_TYPE(buffer) != array_type &&
+            index_in(plain_buffers, (PyObject *)Py_TYPE(buffer)) < 0)
+            return false;
+    }
+    return !form->reduces || index_in(operators, call->op = Py_NewRef(call->args[2])) >= 0;
+}
+
+static Py_ssize_t size_between_groups(const Call *call, const Form *form)
+{
+    const Table *table = call->table;
+    int with_root = call->public.root == ROOT_HERE ? table->size : table->remote_size;
+    if (form->displaced || (form->rooted ? with_root > 1 : form->splits_input))
+        return 0;
+    Py_ssize_t sent = total(&call->public.input), received = total(&call->public.result);
+    if (form->splits_input)
+        return sent + received * table->size;
+    return form->splits_result ? sent * table->size + received : MAX(sent, received);
 }
 
 bool read_arguments(Call *call, const Form *form)
@@ -278,14 +307,16 @@ bool read_arguments(Call *call, const Form *form)
     int last = call->args[3] ? 3 : call->args[2] ? 2 : 1;
     if (form->rooted && !read_root(call, call->args[last--]))
         return false;
+    if (c->root == ROOT_BESIDE)
+        return read_bystander(call, form);
     Spec send = {0}, recv = {0};
     if (!read_buffers(call, form, &send, &recv) ||
         (form->reduces && !read_operator(call, call->args[last], send.type ?: recv.type)))
         return false;
-    if (call->table->remote_size)
-        return true; /* the groups share no size */
     const mpicoll_buffer *known = c->input.blocks ? &c->input : &c->result;
-    if (c->collective == MPICOLL_ALLGATHERV || c->collective == MPICOLL_REDUCE_SCATTER)
+    if (call->table->remote_size)
+        c->nbytes = size_between_groups(call, form);
+    else if (c->collective == MPICOLL_ALLGATHERV || c->collective == MPICOLL_REDUCE_SCATTER)
         c->nbytes = total(form->reduces ? &c->input : &c->result);
     else if (!form->displaced && !form->neighborhood)
         c->nbytes = known->nbytes * (form->splits_input || form->splits_result ? call->table->size : 1);
