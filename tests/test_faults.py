@@ -66,7 +66,7 @@ class Component:
     def comm_query(self, comm):
         return module() if comm.size > 1 else None
 
-mpicoll.coll.framework.register("mine", Component())
+mpicoll.coll.register("mine", Component())
 """
 
 

@@ -10,11 +10,11 @@ import numpy as np
 from mpi4py import MPI
 import mpicoll
 from mpicoll import Module, hookimpl
-from mpicoll.coll import framework
+from mpicoll import coll
 from mpicoll.mca import ComponentError
 
 def register(name, comm_query):
-    framework.register(name, types.SimpleNamespace(comm_query=hookimpl(comm_query)))
+    coll.register(name, types.SimpleNamespace(comm_query=hookimpl(comm_query)))
 
 def total(comm):
     comm.Allreduce(np.ones(1), out := np.zeros(1))

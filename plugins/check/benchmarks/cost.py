@@ -19,7 +19,7 @@ class Beneath:
 
 
 views = []
-mpicoll.coll.framework.register("beneath", Beneath())
+mpicoll.coll.register("beneath", Beneath())
 watched = mpicoll.wrap(MPI.COMM_WORLD)
 comms = {"library": MPI.COMM_WORLD, "off": views[0], "on": watched}
 size = watched.size

@@ -27,7 +27,7 @@ PROGRAM = """
         def comm_query(self, comm):
             return self.once.pop() if self.once else None
 
-    mpicoll.coll.framework.register("layered", Component())
+    mpicoll.coll.register("layered", Component())
     world = mpicoll.wrap(MPI.COMM_WORLD)
     world.Scan(np.ones(1), np.ones(1))
     for count in (128, 255, 256):

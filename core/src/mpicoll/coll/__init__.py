@@ -5,7 +5,7 @@ from ..engine.requests import join
 from .events import ft_event
 from .module import Module, SharedModule
 from .queries import components, hosts, providers, trace
-from .selection import framework
+from .selection import framework, is_requested, register
 
 __all__ = [
     "Call",
@@ -15,7 +15,9 @@ __all__ = [
     "framework",
     "ft_event",
     "hosts",
+    "is_requested",
     "join",
     "providers",
+    "register",
     "trace",
 ]

@@ -42,6 +42,8 @@ class Module:
     serial_fold = False
     #: Whether slots may be shown calls with device buffers, which they must not touch.
     device_buffers = False
+    #: Whether it stays off the communicators that components make, whose calls only serve the program's.
+    program_only = False
 
     def __init_subclass__(cls) -> None:
         for name in vars(cls):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
+from ..engine.callers import made_by_component
 from ..engine.slots import BY_NUMBER, SlotSpec
 from ..mca import ComponentError, Framework, Param
 from .module import Module
@@ -23,6 +24,16 @@ crossover = Param(
 )
 
 framework = Framework("coll")
+
+
+def register(name: str, plugin: object) -> None:
+    """Add a component that is not installed as a package, before the first `wrap` or `install`."""
+    framework.register(name, plugin)
+
+
+def is_requested(name: str) -> bool:
+    """Whether the user asked for a component by name, as in coll=han,basic."""
+    return framework.selection.asks_for(name)
 
 
 @cache
@@ -45,6 +56,8 @@ def select(context: Context, allgather: Callable[[Any], list[Any]]) -> None:
             raise ComponentError(
                 f"comm_query of {component.name} must return a mpicoll.Module, not {module!r}"
             )
+        if module.program_only and made_by_component():
+            continue
         below = context.view(stack) if module.enable or module.disable else None
         if module.enable and not framework.attempt(component, allgather, partial(module.enable, below)):
             framework.output.verbose(1, f"{component.name} withdrew its module")
@@ -61,7 +74,7 @@ def duplicate(parent: Context, context: Context) -> None:
     for entry in parent.enabled:
         layer = entry[0]
         if not layer.is_shared:
-            if layer.module.duplicate:
+            if layer.module.duplicate and not (layer.module.program_only and made_by_component()):
                 below = context.view(stack)
                 stack = Stack(layer.name, layer.module.duplicate(below), stack)
                 context.enabled.append((stack, below))
@@ -75,16 +88,15 @@ def duplicate(parent: Context, context: Context) -> None:
 
 
 def _complete(context: Context, stack: Stack | None) -> None:
-    modules = [layer.module for layer, _ in context.enabled]
-    for slot in legal_slots(bool(context.group.remote_size), False):
-        if not (modules and getattr(modules[0], slot.name)) and not any(
-            getattr(m, slot.name) for m in modules
-        ):
-            names = ", ".join(layer.name for layer in stack or ()) or "none"
-            raise ComponentError(
-                f"no component provides {slot.name} on a communicator of {context.group.size} "
-                f"(enabled: {names}); include basic in coll"
-            )
+    missing = legal_slots(bool(context.group.remote_size), False)
+    for layer, _ in context.enabled:
+        missing = [slot for slot in missing if not getattr(layer.module, slot.name)]
+    if missing:
+        names = ", ".join(layer.name for layer in stack or ()) or "none"
+        raise ComponentError(
+            f"no component provides {missing[0].name} on a communicator of {context.group.size} "
+            f"(enabled: {names}); include basic in coll"
+        )
     assert stack is not None
     context.table = context.table_for(stack)
     if framework.output.enabled(1):

@@ -17,7 +17,7 @@ class Stack:
 
     def __init__(self, name: str, module: Module, below: Stack | None) -> None:
         self.name, self.module, self.below = name, module, below
-        self.is_shared = isinstance(module, SharedModule) and not module.disable
+        self.is_shared = isinstance(module, SharedModule) and not (module.disable or module.program_only)
         self.can_duplicate: bool = bool(module.duplicate) and (below is None or below.can_duplicate)
         self.chains: list[Chain | None] = [None] * len(BY_NUMBER)
 

@@ -10,6 +10,7 @@ from mpi4py import MPI
 from ..schedule.collectives import Order, Shape
 from . import requests
 from .arguments import Arguments
+from .callers import Pickled, pickled_call
 from .extension import base
 from .messages import Message
 from .slots import BY_NUMBER
@@ -23,14 +24,15 @@ class Call(base.CallBase):
 
     slot, collective, nonblocking   "iallreduce", "allreduce", True
     nbytes     the vector of a bcast, reduce, allreduce, scan or exscan; all the blocks of an allgather(v),
-               gather, scatter, alltoall or reduce_scatter(_block); else, and between two groups, 0
+               gather, scatter, alltoall or reduce_scatter(_block); else 0. Between two groups, also 0 for
+               allgatherv, alltoall and reduce_scatter(_block), and wherever a rank passes PROC_NULL
     op, order  of a reduction: the operator, and how freely operands may be combined
     dtype      of a reduction whose items are single elements; else None
     on_device  whether the buffers are device memory
 
     Of this rank alone: `comm`, `args` (in order, as mpi4py takes them), `root` (as passed), `in_place`,
-    `datatype` (of a reduction), `send`, `recv`, and the arrays `input` and `result`. Once the call is served,
-    `served_by` names the component and `algorithm` its method; a slot may set the latter.
+    `datatype` (of a reduction), `send`, `recv`, `pickled`, and the arrays `input` and `result`. Once the call
+    is served, `served_by` names the component and `algorithm` its method; a slot may set the latter.
     """
 
     __slots__ = ()
@@ -82,6 +84,11 @@ class Call(base.CallBase):
     @property
     def on_device(self) -> bool:
         return self._parsed is not None and self._parsed.on_device
+
+    @property
+    def pickled(self) -> Pickled | None:
+        """The lower-case call that this one is a part of. Ask while the slot is running."""
+        return pickled_call()
 
     @property
     def send(self) -> Message | None:

@@ -36,8 +36,8 @@ class Framework:
     def __init__(self, name: str, params: Iterable[Param[Any]] = ()) -> None:
         self.name = name
         self.output = output(f"{name}_base")
-        self._selection = ComponentList(name)
-        self.params: list[Param[Any]] = [self._selection, self.output.param, *params]
+        self.selection = ComponentList(name)
+        self.params: list[Param[Any]] = [self.selection, self.output.param, *params]
         self._components: dict[str, Component] = {}
         self._discovered = False
         self._agreed = False
@@ -67,16 +67,16 @@ class Framework:
         if not self._discovered:
             self._discovered = True
             self._discover()
-        if any(audit.bad_values([self._selection])):
+        if any(audit.bad_values([self.selection])):
             return
         for component in self.components:
             if component.state != "found":
                 continue
-            if self._selection.allows(component.name):
+            if self.selection.allows(component.name):
                 component._open()
             else:
                 component.state = "excluded"
-                component.reason = f"{self.name}={self._selection.value}, from {self._selection.source}"
+                component.reason = f"{self.name}={self.selection.value}, from {self.selection.source}"
 
     @one_reading()
     def find_available(self, enable_progress_threads: bool, enable_mpi_threads: bool) -> None:
@@ -156,8 +156,8 @@ class Framework:
             return Report(list(dict.fromkeys(errors)), [], statuses, {})
         warnings = [text for param in owners for text in param._warnings]
         warnings += audit.unused_settings(self.name, self.components)
-        unknown = audit.unknown_components(self._selection, sorted(self._components))
-        (warnings if self._selection.value.startswith("^") else errors).extend(unknown)
+        unknown = audit.unknown_components(self.selection, sorted(self._components))
+        (warnings if self.selection.value.startswith("^") else errors).extend(unknown)
         shared = {
             param.name: Shared(repr(param.value), str(param.source), owner)
             for param, owner in owners.items()
@@ -168,7 +168,7 @@ class Framework:
         return Report(errors, warnings, statuses, shared)
 
     def _admit(self, poll: Poll[Report], name: str) -> bool:
-        if not self._selection.allows(name):
+        if not self.selection.allows(name):
             self.output.verbose(20, f"{name} is excluded")
             return False
         if faults := component_faults(poll, name):
@@ -177,7 +177,7 @@ class Framework:
         reasons = poll.messages(lambda r: [s.reason for s in [r.components[name]] if s.state == "declined"])
         if reasons:
             text = f"the {self.name} component {name} declines: {'; '.join(reasons)}"
-            if self._selection.asks_for(name) or len(poll.tally(lambda r: [r.components[name].state])) > 1:
+            if self.selection.asks_for(name) or len(poll.tally(lambda r: [r.components[name].state])) > 1:
                 poll.warn(self.output, text)
             else:
                 self.output.verbose(1, text)
@@ -200,9 +200,9 @@ class Framework:
 
     def _leave_out(self, poll: Poll[Any], name: str, faults: list[str]) -> None:
         why = "; ".join(faults)
-        if self._selection.asks_for(name):
+        if self.selection.asks_for(name):
             raise ComponentError(
-                f"{self.name}={self._selection.value} asks for the component {name}, but {why}"
+                f"{self.name}={self.selection.value} asks for the component {name}, but {why}"
             )
         poll.warn(self.output, f"leaving out the {self.name} component {name}: {why}")
 

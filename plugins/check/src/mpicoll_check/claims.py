@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, reduce
 from hashlib import blake2b
-from types import FrameType
 from typing import Any, NamedTuple
 
 from mpi4py import MPI
@@ -53,12 +52,11 @@ class Claim(NamedTuple):
         return f"{self.method}({', '.join([*data, *self.terms, *self.aside])})"
 
 
-def claim_of(call: Call, pickled: FrameType | None, place: Place) -> Claim:
+def claim_of(call: Call, place: Place) -> Claim:
     if call.slot == "barrier":  # the one call whose two spellings match
         return Claim("Barrier")
-    method, op, root = call.slot.capitalize(), call.op, call.root
-    if pickled:
-        method, op, root = pickled.f_code.co_name, pickled.f_locals.get("op"), pickled.f_locals.get("root")
+    pickled = call.pickled
+    method, op, root = pickled or (call.slot.capitalize(), call.op, call.root)
     terms: tuple[str, ...] = () if op is None else (f"op={_name_op(op)}",)
     if place.inter:  # the groups spell the root differently, but the edges tell whether they mean the same
         spelt = {MPI.ROOT: "ROOT", MPI.PROC_NULL: "PROC_NULL"}

@@ -18,8 +18,8 @@ from mpi4py import MPI
 
 from . import MismatchError, timeout
 from .claims import Claim, Place, adds_up, balances
-from .frames import Site, origin
 from .post import Post, lock, posts
+from .sites import Site, site_of
 from .wording import Statement, Wording
 
 _BUSY_WAIT = 0.004  # seconds of polling before a waiting rank begins to nap
@@ -144,7 +144,7 @@ def read_letters() -> None:
 
 def _whereabouts() -> Statement:
     frame = sys._current_frames().get(threading.main_thread().ident or 0)
-    return Statement(None, str(origin(frame)[0]) if frame else "", MPI.COMM_WORLD.rank)
+    return Statement(None, str(site_of(frame)) if frame else "", MPI.COMM_WORLD.rank)
 
 
 def end_job(message: str) -> NoReturn:

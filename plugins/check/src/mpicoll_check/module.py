@@ -11,28 +11,26 @@ from typing import Any
 
 from mpi4py import MPI
 
-from mpicoll.coll import Call, Module, SharedModule
+from mpicoll import Call, Module
 from mpicoll.schedule import COLLECTIVES
 
 from . import priority, timeout, watcher
 from .claims import Place, claim_of
 from .comparison import Circle, Comparison
-from .frames import inside_component, origin
 from .post import connect, posts
+from .sites import site_of
 
 _SLOTS = [prefix + name for name in COLLECTIVES for prefix in ("", "i")]
 
 
 def module_for(comm: MPI.Comm) -> Module | None:
-    if inside_component():
-        return None
     if isinstance(comm, MPI.Intercomm):
         return BetweenGroups()
     return WithinGroup(comm) if comm.size > 1 else None
 
 
 class Checker(Module):
-    serial_fold = device_buffers = True
+    serial_fold = device_buffers = program_only = True
 
     _circle: Circle
     _merged: MPI.Intracomm | None = None
@@ -69,8 +67,7 @@ class Checker(Module):
             self._in_flight.popleft().wait()
 
     def _check(self, call: Call) -> Any:
-        site, pickled = origin(sys._getframe())
-        claim = claim_of(call, pickled, self._circle.place)
+        site, claim = site_of(sys._getframe()), claim_of(call, self._circle.place)
         self._settle(wait=not call.nonblocking)
         self._calls += 1
         name = call.comm.Get_name() or "an unnamed communicator"
@@ -99,8 +96,6 @@ class WithinGroup(Checker):
         self._join(self._plain, range(comm.size))
 
     def duplicate(self, comm: MPI.Intracomm) -> Module:
-        if inside_component():
-            return SharedModule(self.priority)
         self._duplicates += 1
         twin = WithinGroup(None)
         twin._circle = self._circle._replace(identity=hash((self._circle.identity, self._duplicates)))

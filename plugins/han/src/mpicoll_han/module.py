@@ -11,7 +11,7 @@ import numpy as np
 from mpi4py import MPI
 
 from mpicoll import Call, Module
-from mpicoll.coll import components, framework
+from mpicoll.coll import components, is_requested
 from mpicoll.schedule import Order
 
 from . import blocks, settings, vectors
@@ -58,7 +58,8 @@ class HanModule(Module):
         self._decided = False
 
     def enable(self, comm: MPI.Intracomm) -> None:
-        self._family.serves_all = _asked_for() or "native" not in components(comm)
+        asked_for = is_requested("han") or settings.priority.is_set
+        self._family.serves_all = asked_for or "native" not in components(comm)
         self._join(comm)
 
     def duplicate(self, comm: MPI.Intracomm) -> HanModule:
@@ -113,12 +114,6 @@ class HanModule(Module):
         _in_use.add(levels)
         settings.log.verbose(1, f"made the levels for hosts of {levels.placement.sizes.tolist()} ranks")
         return levels
-
-
-def _asked_for() -> bool:
-    (listed,) = (param.value for param in framework.params if param.name == "coll")
-    named = not listed.startswith("^") and "han" in map(str.strip, listed.lower().split(","))
-    return named or settings.priority.is_set
 
 
 def _take(spare: list[Levels]) -> Levels | None:

@@ -40,7 +40,7 @@ def init_query() -> bool | str:
 
 
 @hookimpl
-def comm_query(comm: MPI.Comm) -> Module | None:
-    from .module import module_for  # only now, so that it costs nothing while it is off
+def comm_query(comm: MPI.Comm) -> Module:
+    from .module import Monitor  # only now, so that it costs nothing while it is off
 
-    return module_for(comm)
+    return Monitor(comm)

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from functools import cache
 from time import perf_counter
-from traceback import walk_stack
-from types import FrameType
 from typing import Any
 
 from mpi4py import MPI
 
-from mpicoll.coll import Call, Module, SharedModule
+from mpicoll import Call, Module
 from mpicoll.schedule import COLLECTIVES
 
 from . import collecting, priority
@@ -24,12 +21,8 @@ _SIZELESS = {
 }
 
 
-def module_for(comm: MPI.Comm) -> Module | None:
-    return None if _made_by_component() else Monitor(comm)
-
-
 class Monitor(Module):
-    serial_fold = device_buffers = True
+    serial_fold = device_buffers = program_only = True
 
     def __init__(self, comm: MPI.Comm) -> None:
         super().__init__(priority.value, **{i + name: self._time for name in COLLECTIVES for i in ("", "i")})
@@ -39,7 +32,7 @@ class Monitor(Module):
         collecting.prepare(comm)
 
     def duplicate(self, comm: MPI.Comm) -> Module:
-        return SharedModule(self.priority) if _made_by_component() else self
+        return self
 
     def _time(self, call: Call) -> Any:
         start = perf_counter()
@@ -50,7 +43,8 @@ class Monitor(Module):
             size_class, nbytes = None, max(sum(each.sizes) if each else 0 for each in (call.send, call.recv))
         else:
             size_class, nbytes = call.nbytes.bit_length(), call.nbytes
-        kind: Kind = (_pickled_method(), call.slot, *self._sizes, size_class, call.served_by, call.algorithm)
+        method = pickled.method if (pickled := call.pickled) else None
+        kind: Kind = (method, call.slot, *self._sizes, size_class, call.served_by, call.algorithm)
         tally = tallies[kind]
         tally.calls += 1
         tally.nbytes += nbytes
@@ -78,21 +72,3 @@ def _with_timed_wait(base: Any) -> Any:
             return outcome
 
     return Request
-
-
-def _pickled_method() -> str | None:
-    """The lower-case method on whose behalf mpicoll makes the current call, if there is one."""
-    method = None
-    frame: FrameType | None = sys._getframe(2)
-    while frame and (module := frame.f_globals.get("__name__") or "").startswith(("mpicoll.", "mpicoll_")):
-        if module.startswith("mpicoll.comm.objects"):
-            method = frame.f_code.co_name
-        frame = frame.f_back
-    return method
-
-
-def _made_by_component() -> bool:
-    """Whether the communicator being made is a component's own, whose time counts in the call it serves."""
-    modules = " ".join(str(frame.f_globals.get("__name__")) for frame, _ in walk_stack(sys._getframe()))
-    callers = modules.partition(" mpicoll.comm.")[2]
-    return " mpicoll.coll." in callers or " mpicoll.engine." in callers
