@@ -57,7 +57,7 @@ def test_only_the_calls_in_the_profile_are_tuned(tmp_path):
         (CALLS, "its calls are on 2, 3 ranks, not on 4"),
         (profile(), "no calls that can be tuned"),
         (profile(version=2), "version 2 of the profile is newer"),
-        (profile(version=None), 'no "version"'),
+        (profile(version=None), 'no number "version"'),
         (profile(entries=None), 'no list of "entries"'),
         (profile(entry("bcast", 8, 8), 7), 'entry 2 names no "collective"'),
         (profile(entry("bcast", 8, float("nan"))), 'entry 1 has no number "mean_bytes"'),

@@ -65,6 +65,10 @@ class Forcing:
             self._add("knomial_radix", "radix", 4, "The radix of the knomial tree")
 
     @property
+    def params(self) -> list[Param[Any]]:
+        return [self.algorithm, *self.options]
+
+    @property
     def forced(self) -> str | None:
         """The name of the forced algorithm."""
         return None if self.algorithm.value == IGNORE else self.algorithm.value
@@ -105,7 +109,7 @@ PARAMS: list[Param[Any]] = [
     rules_file,
     init_tree_fanout,
     init_chain_fanout,
-    *(param for each in forcing.values() for param in (each.algorithm, *each.options)),
+    *(param for each in forcing.values() for param in each.params),
 ]
 
 

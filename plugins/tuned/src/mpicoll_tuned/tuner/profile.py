@@ -67,8 +67,8 @@ def _read(path: str) -> list[Entry]:
         raise SettingError(f"{path}: a profile is JSON, but this is not: {error}") from None
     if not isinstance(profile, dict) or profile.get("format") != FORMAT:
         raise SettingError(f'{path}: this is no profile: its "format" is not "{FORMAT}"')
-    if type(version := profile.get("version")) is not int or version < 1:
-        raise SettingError(f'{path}: the profile has no "version" of 1 or more')
+    if not isinstance(version := profile.get("version"), int | float) or not version >= 1:
+        raise SettingError(f'{path}: the profile has no number "version" of 1 or more')
     if version > VERSION:
         raise SettingError(
             f"{path}: version {version} of the profile is newer than this reader's {VERSION}: upgrade mpicoll"
