@@ -119,6 +119,24 @@ def inputs_are_neither_changed_nor_aliased(comm):
         assert not any(np.shares_memory(a, b) for i, a in enumerate(results) for b in (mine, *results[:i]))
 
 
+class Unloadable:
+    def __reduce__(self):
+        return int, ("not a number",)
+
+
+@on(3)
+def a_gather_that_cannot_be_unpickled_leaves_nobody_waiting(comm):
+    for faulty in (0, 1):
+        item = Unloadable() if comm.rank == faulty else np.arange(BIG)
+        try:
+            assert comm.gather(item) is None
+        except ValueError:
+            assert comm.rank == 0
+        assert describe(comm.gather(np.full(BIG, comm.rank), 0) or ()) == describe(
+            () if comm.rank else [np.full(BIG, rank) for rank in range(3)]
+        )
+
+
 @on(3)
 def an_operator_of_chance_gives_all_ranks_one_answer(comm):
     assert len(set(comm.allgather(comm.allreduce(0, lambda left, right: np.random.random())))) == 1
@@ -134,6 +152,9 @@ def the_settings_of_mpi_pickle_hold(comm):
 
     MPI.pickle.__init__(lambda item: json.dumps(item).encode(), lambda data: json.loads(bytes(data)))
     assert comm.allgather((comm.rank, "x" * 500)) == [[0, "x" * 500], [1, "x" * 500]]
+    assert comm.gather((1, 2)) == (None if comm.rank else [[1, 2]] * 2)
+    MPI.pickle.__init__(lambda item: pickle.dumps(item + 1), pickle.loads)
+    assert comm.bcast(1) == 2 and comm.gather(1) == (None if comm.rank else [2, 2])
     comm.Split().Free()  # our own exchanges do not use it
     MPI.pickle.__init__(dumps, pickle.loads, 3)
     assert comm.allreduce(np.ones(BIG))[-1] == 2 and set(protocols) == {3}

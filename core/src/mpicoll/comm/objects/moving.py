@@ -2,50 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import numpy as np
 from mpi4py import MPI
 
 from ..collectives import METHODS, table_of
 from . import peers
-from .parcels import CELL, EMPTY_CELL, NO_BODY, PICKLERS, Cell, Pickler, as_vector, room_for
-
-# Not through `self`: like mpi4py's, these calls bypass what a subclass overrides.
-Barrier, Bcast, Gather, Scatter, Scatterv, Allgather, Allgatherv, Alltoall, Alltoallv = (
-    METHODS[name]
-    for name in (
-        "barrier",
-        "bcast",
-        "gather",
-        "scatter",
-        "scatterv",
-        "allgather",
-        "allgatherv",
-        "alltoall",
-        "alltoallv",
-    )
+from .parcels import (
+    CELL,
+    EMPTY_CELL,
+    FLAGS,
+    NO_BODY,
+    NO_PARCEL,
+    PICKLERS,
+    Pickler,
+    as_vector,
+    room_for,
+    streams_reader,
 )
 
-
-def _pack_each(
-    pickler: Pickler, items: Iterable[Any] | None, count: int
-) -> tuple[bytes, Sequence[np.ndarray]]:
-    """Cells for several peers, each flagged if any has a body."""
-    listed = [None] * count if items is None else list(items)
-    if len(listed) != count:
-        raise ValueError(f"expecting {count} items, got {len(listed)}")
-    cells, bodies = zip(*map(pickler.pack, listed)) if listed else ((), ())
-    if any(map(len, bodies)):
-        cells = tuple(
-            CELL.pack(size, frames, True, stream) for size, frames, _, stream in map(CELL.unpack, cells)
-        )
-    return b"".join(cells), bodies
+# Not through `self`: like mpi4py's, these calls bypass what a subclass overrides.
+Barrier, Bcast, Gather = METHODS["barrier"], METHODS["bcast"], METHODS["gather"]
+Scatter, Scatterv = METHODS["scatter"], METHODS["scatterv"]
+Allgather, Allgatherv = METHODS["allgather"], METHODS["allgatherv"]
+Alltoall, Alltoallv = METHODS["alltoall"], METHODS["alltoallv"]
 
 
-def _fetch(pickler: Pickler, cells: Sequence[Cell], move: Callable[[Any], None]) -> list[Any]:
-    bodies = [room_for(cell) for cell in cells]
+def _fetch(pickler: Pickler, arrived: bytearray, move: Callable[[Any], None]) -> list[Any]:
+    cells = list(CELL.iter_unpack(arrived))
+    bodies = list(map(room_for, cells))
     move(as_vector(bodies))
     return list(map(pickler.unpack, cells, bodies))
 
@@ -67,7 +54,7 @@ class MovingCalls:
             Bcast(self, packed, root)
             if inter or body is not NO_BODY:
                 Bcast(self, body, root)
-            return None if inter else pickler.copy(parcel)
+            return None if inter else obj if pickler.is_own_copy(obj) else pickler.copy(parcel)
         arrived = bytearray(EMPTY_CELL)
         Bcast(self, arrived, root)
         cell = CELL.unpack(arrived)
@@ -80,23 +67,23 @@ class MovingCalls:
         """Gather to Root."""
         if (table := table_of(self)) is None:
             return MPI.Comm.gather(self, sendobj, root)
-        pickler, inter = PICKLERS[table.is_view], table.group.remote_size
-        parcel = packed, body = (EMPTY_CELL, NO_BODY) if inter and root < 0 else pickler.pack(sendobj)
+        pickler = PICKLERS[table.is_view]
         if root != table.as_root:
+            packed, body = NO_PARCEL if root < 0 else pickler.pack(sendobj)
             Gather(self, packed, None, root)
             if body is not NO_BODY:
                 peers.send(table.channel, (body,), int(root))
             return None
-        arrived = bytearray(EMPTY_CELL * table.peers)
-        Gather(self, packed, arrived, root)
-        items = []
-        for cell in CELL.iter_unpack(arrived):
-            if not cell[1]:
-                items.append(pickler.loads(cell[3]))
-            elif len(items) == root:
-                items.append(pickler.copy(parcel))
-            else:
-                items.append(peers.receive_body(table.channel, pickler, cell, len(items)))
+        own = None if root < 0 or pickler.is_own_copy(sendobj) else pickler.pack(sendobj)
+        Gather(self, EMPTY_CELL, arrived := bytearray(EMPTY_CELL * table.peers), root)
+        if 1 in arrived[FLAGS]:
+            items = peers.exchange(table.channel, pickler, (), CELL.iter_unpack(arrived))
+        else:
+            items = []
+            for stream in streams_reader(table.peers)(arrived):
+                items.append(pickler.loads(stream) if stream else None)
+        if root >= 0:
+            items[int(root)] = pickler.copy(own) if own else sendobj
         return items
 
     def scatter(self: Any, sendobj: Any, root: int = 0) -> Any:
@@ -104,7 +91,7 @@ class MovingCalls:
         if (table := table_of(self)) is None:
             return MPI.Comm.scatter(self, sendobj, root)
         pickler, arrived = PICKLERS[table.is_view], bytearray(EMPTY_CELL)
-        packed, bodies = _pack_each(pickler, sendobj, table.peers) if root == table.as_root else (None, ())
+        packed, bodies = pickler.pack_each(sendobj, table.peers) if root == table.as_root else (None, ())
         Scatter(self, packed, arrived, root)
         cell = CELL.unpack(arrived)
         if table.group.remote_size:
@@ -119,30 +106,27 @@ class MovingCalls:
         """Gather to All."""
         if (table := table_of(self)) is None:
             return MPI.Comm.allgather(self, sendobj)
-        pickler, arrived = PICKLERS[table.is_view], bytearray(EMPTY_CELL * table.peers)
+        pickler = PICKLERS[table.is_view]
         packed, body = pickler.pack(sendobj)
-        Allgather(self, packed, arrived)
+        Allgather(self, packed, arrived := bytearray(EMPTY_CELL * table.peers))
+        if body is NO_BODY and 1 not in arrived[FLAGS]:
+            return list(map(pickler.loads, streams_reader(table.peers)(arrived)))
         if table.group.remote_size:
             return peers.exchange(table.channel, pickler, [body] * table.peers, CELL.iter_unpack(arrived))
-        _, frames, _, streams = zip(*CELL.iter_unpack(arrived))
-        if not any(frames):
-            return list(map(pickler.loads, streams))
-        return _fetch(pickler, list(CELL.iter_unpack(arrived)), lambda room: Allgatherv(self, body, room))
+        return _fetch(pickler, arrived, partial(Allgatherv, self, body))
 
     def alltoall(self: Any, sendobj: Any) -> Any:
         """All to All Scatter/Gather."""
         if (table := table_of(self)) is None:
             return MPI.Comm.alltoall(self, sendobj)
         pickler = PICKLERS[table.is_view]
-        packed, bodies = _pack_each(pickler, sendobj, table.peers)
+        packed, bodies = pickler.pack_each(sendobj, table.peers)
         Alltoall(self, packed, arrived := bytearray(packed))
         if table.group.remote_size:
             return peers.exchange(table.channel, pickler, bodies, CELL.iter_unpack(arrived))
-        _, _, flags, streams = zip(*CELL.iter_unpack(arrived))
-        if not any(flags):
-            return list(map(pickler.loads, streams))
-        cells = list(CELL.iter_unpack(arrived))
-        return _fetch(pickler, cells, lambda room: Alltoallv(self, as_vector(bodies), room))
+        if 1 not in arrived[FLAGS]:
+            return list(map(pickler.loads, streams_reader(table.peers)(arrived)))
+        return _fetch(pickler, arrived, partial(Alltoallv, self, as_vector(bodies)))
 
 
 def _with_neighbors(
@@ -150,9 +134,7 @@ def _with_neighbors(
 ) -> list[Any]:
     arrived = bytearray(EMPTY_CELL * sources)
     METHODS[slot](comm, [cells, CELL.size, MPI.BYTE], [arrived, CELL.size, MPI.BYTE])
-    return _fetch(
-        pickler, list(CELL.iter_unpack(arrived)), lambda room: METHODS[f"{slot}v"](comm, bodies, room)
-    )
+    return _fetch(pickler, arrived, partial(METHODS[f"{slot}v"], comm, bodies))
 
 
 class NeighborCalls:
@@ -172,7 +154,7 @@ class NeighborCalls:
         if (table := table_of(self)) is None:
             return MPI.Topocomm.neighbor_alltoall(self, sendobj)
         pickler, group = PICKLERS[table.is_view], table.group
-        cells, bodies = _pack_each(pickler, sendobj, len(group.destinations))
+        cells, bodies = pickler.pack_each(sendobj, len(group.destinations))
         return _with_neighbors(
             self, len(group.sources), pickler, "neighbor_alltoall", cells, as_vector(bodies)
         )

@@ -6,7 +6,7 @@ no rank holds more than a few of them.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce as fold_left
 from typing import Any
 
@@ -20,7 +20,7 @@ from ...schedule.phases import distances
 from ..collectives import table_of
 from . import peers
 from .moving import Allgather, Bcast, MovingCalls
-from .parcels import CELL, EMPTY_CELL, NO_BODY, PICKLERS, Parcel, Pickler
+from .parcels import EMPTY_CELL, FLAGS, NO_BODY, PICKLERS, Parcel, Pickler, streams_reader
 
 Combine = Callable[[Any, Any], Any]
 
@@ -45,8 +45,7 @@ def _streams_if_small(comm: MPI.Comm, table: Table, parcel: Parcel) -> Sequence[
         Bcast(comm, NO_BODY, 0)  # moves nothing, but wrapping components see that a call is made
         return ()
     Allgather(comm, parcel[0], arrived := bytearray(EMPTY_CELL * table.peers))
-    _, frames, _, streams = zip(*CELL.iter_unpack(arrived))
-    return () if any(frames) else streams
+    return () if 1 in arrived[FLAGS] else streams_reader(table.peers)(arrived)
 
 
 def _reduce_to_first(table: Table, pickler: Pickler, parcel: Parcel, op: Combine) -> Any:
@@ -99,25 +98,32 @@ class ReducingCalls:
 
 def _scan(comm: Any, table: Table, item: Any, op: Combine, inclusive: bool) -> Any:
     """Recursive doubling: at each distance, the total of the run of ranks just below goes on the left."""
-    pickler, rank, size = PICKLERS[table.is_view], table.group.rank, table.group.size
+    pickler, rank = PICKLERS[table.is_view], table.group.rank
     if _is_serial():
         items = MovingCalls.allgather(comm, item)[: rank + inclusive]
         return fold_left(op, items) if items else None
     parcel = pickler.pack(item)
-    streams = _streams_if_small(comm, table, parcel)
-    totals = [pickler.copy(parcel)] if inclusive else []
-    partial = None if streams else pickler.copy(parcel)
-    for distance in distances(size):
-        partner = rank ^ distance
-        if streams and partner < rank:
-            first = partner - partner % distance
-            totals.append(_fold(list(map(pickler.loads, streams[first : first + distance])), op))
-        elif not streams and partner < size:
+    if streams := _streams_if_small(comm, table, parcel):
+        totals = [pickler.loads(streams[rank])] if inclusive else []
+        while end := rank:
+            rank &= rank - 1
+            totals.append(_fold(list(map(pickler.loads, streams[rank:end])), op))
+    else:
+        totals = [pickler.copy(parcel)] if inclusive else []
+        totals += _totals_below(table, pickler, pickler.copy(parcel), op)
+    while len(totals) > 1:
+        totals[:2] = [op(totals[1], totals[0])]
+    return totals[0] if totals else None
+
+
+def _totals_below(table: Table, pickler: Pickler, partial: Any, op: Combine) -> Iterator[Any]:
+    rank, size = table.group.rank, table.group.size
+    for partner in (rank ^ distance for distance in distances(size)):
+        if partner < size:
             theirs = peers.swap(table.channel, pickler, partial, partner)
             if partner < rank:
-                totals.append(pickler.copy(pickler.pack(theirs)))
+                yield pickler.copy(pickler.pack(theirs))
             partial = op(theirs, partial) if partner < rank else op(partial, theirs)
-    return fold_left(lambda right, left: op(left, right), totals) if totals else None
 
 
 class ScanningCalls:
