@@ -32,7 +32,8 @@ def test_up_to_nine_ranks(sweep):
     for size, paths in found.items():
         assert len(paths) == 17
         assert paths["barrier"] == ["tree" if size == 9 else "flat"]
-        assert paths["scan"] == paths["exscan"] == ["chain", "flat"]
+        assert paths["scan"] == ["chain", "flat"]
+        assert paths["exscan"] == (["flat", "slots"] if size == 2 else ["chain", "flat"])
     assert found[2]["allreduce"] == found[2]["reduce"] == ["flat"]
     assert found[8]["allreduce"] == found[8]["reduce"] == ["flat", "shares"]
     assert found[9]["allreduce"] == found[9]["reduce"] == ["shares", "tree"]
@@ -45,6 +46,7 @@ def test_large_messages_go_by_single_copy(sweep, single_copy_is_allowed):
     for slot in ("gather", "scatter", "allgather", "alltoall"):
         assert "single_copy" in found[2][slot] and "single_copy" in found[3][slot]
     assert found[2]["bcast"] == ["single_copy"] and found[3]["bcast"] == ["slots"]
+    assert found[2]["exscan"] == ["single_copy"]
     found = sweep(3, [3], [HUGE], ["add"])
     assert {slot for slot, paths in found[3].items() if "single_copy" not in paths} == {
         *("barrier", "bcast", "scan", "exscan")

@@ -46,7 +46,8 @@ static inline sm_move plan(const sm_port *port)
     sm_range all = {1, port->size - 1}, none = {1, 0};
     sm_range outwards = is_root ? all : none, inwards = is_root ? none : (sm_range){distance, distance};
     switch (port->call->collective) {
-    case MPICOLL_BCAST: /* one copy to the slots feeds any number of readers */
+    case MPICOLL_EXSCAN: /* on two ranks, where it is a Bcast of the first one's input */
+    case MPICOLL_BCAST:  /* one copy to the slots feeds any number of readers */
         return (sm_move){outwards, inwards, .lend_from = port->size == 2 ? LEND_BYTES : SIZE_MAX};
     case MPICOLL_SCATTER:
     case MPICOLL_SCATTERV:
@@ -69,6 +70,7 @@ static inline bool any(sm_range range) { return range.first <= range.last; }
 static size_t senders_part(const sm_port *port, size_t nbytes)
 {
     switch (port->call->collective) {
+    case MPICOLL_EXSCAN:
     case MPICOLL_BCAST:
         return nbytes / port->size;
     case MPICOLL_GATHER:
@@ -208,7 +210,7 @@ typedef struct {
 static inline sm_own own_block(sm_port *port, const sm_move *move)
 {
     const mpicoll_call *call = port->call;
-    if (!call->input.blocks || !call->result.blocks || call->in_place)
+    if (!call->input.blocks || !call->result.blocks || call->in_place || call->collective == MPICOLL_EXSCAN)
         return (sm_own){0};
     int from = move->personal ? port->rank : 0, to = move->collects ? port->rank : 0;
     if (mpicoll_block_size(&call->input, from) > mpicoll_block_size(&call->result, to)) {

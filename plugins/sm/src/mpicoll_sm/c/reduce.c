@@ -312,6 +312,8 @@ sm_path serve_scan(sm_port *port)
                    total);
         return PATH_FLAT;
     }
+    if (call->collective == MPICOLL_EXSCAN && port->size == 2)
+        return serve_movement(port);
     expect_work(port, total);
     for (size_t at = 0; at < total; at += piece, next_step(port))
         scan_chain(port, call->input.address + at, call->result.address + at, Py_MIN(piece, total - at));
