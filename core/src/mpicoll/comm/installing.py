@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import copyreg
-from pkgutil import resolve_name
 from typing import Any
 
 from mpi4py import MPI
 
-from .making import predefined_name
+from .making import predefined_name, reduce_to_name
 from .wrapping import wrap
 
 _originals = MPI.COMM_WORLD, MPI.COMM_SELF
@@ -26,5 +25,5 @@ def install() -> None:
 def _reduce_stock(comm: MPI.Intracomm) -> Any:
     """The originals pickle as their names, which pickle would now find bound to something else."""
     if any(comm is original for original in _originals):
-        return resolve_name, (f"mpi4py.MPI:{predefined_name(comm)}",)
+        return reduce_to_name(predefined_name(comm))
     return comm.__reduce__()

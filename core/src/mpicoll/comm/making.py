@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
-from pkgutil import resolve_name
 from typing import Any
 
 from mpi4py import MPI
@@ -38,6 +37,13 @@ def _release(comm: Any) -> None:
 
 def predefined_name(comm: MPI.Comm) -> str | None:
     return "COMM_WORLD" if comm == MPI.COMM_WORLD else "COMM_SELF" if comm == MPI.COMM_SELF else None
+
+
+def reduce_to_name(name: str | None) -> Any:
+    """How to pickle whatever is bound to that name in mpi4py.MPI, for a reader that may lack mpicoll."""
+    from pkgutil import resolve_name
+
+    return resolve_name, (f"mpi4py.MPI:{name}",)
 
 
 class Making:
@@ -99,7 +105,7 @@ class Making:
     def __reduce__(self: Any) -> Any:
         name = predefined_name(self)
         if name and getattr(MPI, name) is self:
-            return resolve_name, (f"mpi4py.MPI:{name}",)
+            return reduce_to_name(name)
         return MPI.Comm.__reduce__(self)
 
 

@@ -106,11 +106,7 @@ def exchange_on(context: Context) -> Callable[[Any], list[Any]]:
     def over_both_groups(item: Any) -> list[Any]:
         remote = allgather(item)
         local = allgather(remote if context.group.rank == 0 else None)[0]
-        return [
-            item
-            for _, item in sorted(
-                zip(context.channel.ranks, remote + local, strict=True), key=lambda pair: pair[0]
-            )
-        ]
+        by_wire_rank = dict(zip(context.channel.ranks, remote + local, strict=True))
+        return [by_wire_rank[rank] for rank in sorted(by_wire_rank)]
 
     return over_both_groups

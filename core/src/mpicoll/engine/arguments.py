@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 from operator import index
@@ -27,6 +26,13 @@ from .staging import Staging
 
 def _means_in_place(argument: Any) -> bool:
     return argument is None or argument is MPI.IN_PLACE
+
+
+def _with_padding(message: Message | None) -> Message | None:
+    """Pairs are reduced as C structures, padding and all."""
+    if not message or not (layout := message.layouts[0]).is_pair:
+        return message
+    return message._replace(layouts=[layout._replace(size=layout.extent, dense=True)] * len(message.counts))
 
 
 def read_root(given: Any, group: Shape) -> int:
@@ -123,29 +129,34 @@ class Arguments:
         return message
 
     def _check_reduction(self) -> None:
+        if self.form.name == "reduce_scatter":
+            if self.send:
+                self.send = self._cut_into_shares(self.send)
+            elif self.recv:
+                self.recv = self._cut_into_shares(self.recv)
+        self.send, self.recv = map(_with_padding, (self.send, self.recv))
         vector, recv = self.vector, self.recv
         assert vector is not None and self.op is not None
-        if self.form.name == "reduce_scatter":
-            shares = integers(self.args[2], self.group.size)
-            if sum(shares) != vector.counts[0]:
-                raise ValueError(f"recvcounts add up to {sum(shares)}, but the vector has {vector.counts[0]}")
-            if min(shares) < 0:
-                raise MPI.Exception(MPI.ERR_COUNT)
-            starts = [items * vector.layouts[0].extent for items in [0, *accumulate(shares[:-1])]]
-            vector.counts, vector.displacements = shares, starts
-            vector.datatypes *= len(shares)
-            vector.layouts *= len(shares)
         if self.send and recv:
             own = vector.counts[self.group.rank if self.form.splits_input else 0]
             if vector.datatypes[0] != recv.datatypes[0]:
                 raise ValueError("the send and receive buffers of a reduction differ in datatype")
             if own != recv.counts[0]:
                 raise ValueError(f"the send count is {own}, but the receive count is {recv.counts[0]}")
-        for message in filter(None, (self.send, recv)):
-            layout = message.layouts[0]
-            if layout.is_pair:  # reduced as C structures, padding and all
-                message.layouts = [layout._replace(size=layout.extent, dense=True)] * len(message.counts)
         self.operator = operator_for(self.op, vector.datatypes[0], vector.layouts[0], self.slot.nonblocking)
+
+    def _cut_into_shares(self, vector: Message) -> Message:
+        shares = integers(self.args[2], self.group.size)
+        if sum(shares) != vector.counts[0]:
+            raise ValueError(f"recvcounts add up to {sum(shares)}, but the vector has {vector.counts[0]}")
+        if min(shares) < 0:
+            raise MPI.Exception(MPI.ERR_COUNT)
+        return vector._replace(
+            counts=shares,
+            displacements=[items * vector.layouts[0].extent for items in [0, *accumulate(shares[:-1])]],
+            datatypes=vector.datatypes * len(shares),
+            layouts=vector.layouts * len(shares),
+        )
 
     def _match_own_blocks(self, send: Message, recv: Message) -> None:
         """Libraries let a receive block be larger than what arrives in it; the rest stays untouched."""
@@ -159,7 +170,7 @@ class Arguments:
             self._misfit = MPI.ERR_TRUNCATE if sent > room else MPI.ERR_COUNT
             return
         counts = [count if i == block or not form.displaced else old for i, old in enumerate(recv.counts)]
-        self.recv = replace(recv, counts=counts)
+        self.recv = recv._replace(counts=counts)
 
     def _shared_size(self) -> int:
         form = self.form

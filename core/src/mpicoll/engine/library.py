@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import traceback
 from functools import cache
 from typing import NoReturn
 
@@ -33,8 +32,10 @@ def allows_threads() -> bool:
 
 def end_job(cause: str) -> NoReturn:
     """Report the exception being handled and abort, since other ranks are waiting for this one."""
+    from traceback import format_exc
+
     sys.stdout.flush()
-    sys.stderr.write(f"{traceback.format_exc()}mpicoll: rank {MPI.COMM_WORLD.rank} ends the job: {cause}\n")
+    sys.stderr.write(f"{format_exc()}mpicoll: rank {MPI.COMM_WORLD.rank} ends the job: {cause}\n")
     sys.stderr.flush()
     MPI.COMM_WORLD.Abort(1)
     os._exit(1)

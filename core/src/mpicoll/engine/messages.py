@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass
 from itertools import accumulate
 from operator import index
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from mpi4py import MPI
@@ -22,8 +21,7 @@ class OnDevice(Exception):
     """The buffer is not ours to touch."""
 
 
-@dataclass
-class Message:
+class Message(NamedTuple):
     """A buffer argument as a list of blocks. Displacements are in bytes from `address`."""
 
     memory: Any

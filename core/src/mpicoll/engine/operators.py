@@ -50,13 +50,9 @@ class Operator(NamedTuple):
 
 
 def order_for(commutes: bool) -> Order:
-    return (
-        Order.SERIAL
-        if not params.value_or_default(params.associative)
-        else Order.ANY
-        if commutes
-        else Order.RANK
-    )
+    if not params.value_or_default(params.associative):
+        return Order.SERIAL
+    return Order.ANY if commutes else Order.RANK
 
 
 def operator_for(op: MPI.Op, datatype: MPI.Datatype, layout: Layout, keep: bool) -> Operator:

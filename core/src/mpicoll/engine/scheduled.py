@@ -12,7 +12,6 @@ from ..schedule import Algorithm, Shape
 from ..schedule.program import Opcode, Program
 from . import requests
 from .call import Call
-from .executor import execute
 from .extension import base
 
 CACHE_BYTES = 32 << 20
@@ -54,14 +53,19 @@ def _remember(algorithm: Algorithm, shape: Shape) -> Callable[[Call], Any]:
         _programs.clear()
         _cached_bytes = 0
     _cached_bytes += nbytes
-    function: Callable[[Call], Any] = partial(execute, program)
-    if requests.compiled:
-        lanes = max((step.slot for step in program.steps if step.opcode == Opcode.PIPELINE), default=1)
-        function = requests.compiled.Program(
-            code, len(program.steps), len(program.scratch), program.slots, lanes
-        )
-    _programs[algorithm, shape] = function
+    function = _programs[algorithm, shape] = _executable(program, code)
     return function
+
+
+def _executable(program: Program, code: bytes) -> Callable[[Call], Any]:
+    if not requests.compiled:
+        from .executor import execute
+
+        return partial(execute, program)
+    lanes = max((step.slot for step in program.steps if step.opcode == Opcode.PIPELINE), default=1)
+    counts = len(program.steps), len(program.scratch), program.slots, lanes
+    compiled: Callable[[Call], Any] = requests.compiled.Program(code, *counts)
+    return compiled
 
 
 def _encode(program: Program) -> bytes:

@@ -30,9 +30,7 @@ class Dense(NamedTuple):
     def hull(self) -> tuple[int, int]:
         if self.sizes is None or self.offsets is None:
             return self.address, self.address + self.blocks * self.nbytes
-        used = [(at, at + size) for at, size in zip(self.offsets, self.sizes, strict=True) if size] or [
-            (0, 0)
-        ]
+        used = [(at, at + size) for at, size in zip(self.offsets, self.sizes) if size] or [(0, 0)]
         return self.address + min(used)[0], self.address + max(end for _, end in used)
 
 

@@ -1,8 +1,8 @@
 """How ranks reach one verdict. Every rank judges the same gathered reports, so all raise or none does."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from hashlib import blake2b
 from typing import Any, Generic, NamedTuple, TypeVar
+from zlib import crc32
 
 from .errors import name_ranks
 from .sources import PREFIX
@@ -49,7 +49,7 @@ class Poll(Generic[T]):
     @classmethod
     def take_by_digest(cls, allgather: Allgather, answer: T) -> "Poll[T]":
         """As ``take``, for a long answer that is usually the same everywhere: then only a digest travels."""
-        digest = blake2b(ascii(answer).encode(), digest_size=12).digest()
+        digest = crc32(ascii(answer).encode())  # hashlib would take longer to import than all of mca
         digests = allgather((own_rank(), digest))
         if all(other == digest for _, other in digests):
             return cls((rank, answer) for rank, _ in digests)

@@ -44,6 +44,16 @@ class Hooks:
         """
 
 
+class _Manager(pluggy.PluginManager):
+    """Looks for no hooks among the special attributes, which would add 5 ms to every start."""
+
+    def parse_hookimpl_opts(self, plugin: object, name: str) -> Any:
+        return None if name.startswith("__") else super().parse_hookimpl_opts(plugin, name)
+
+    def parse_hookspec_opts(self, module_or_class: Any, name: str) -> Any:
+        return None if name.startswith("__") else super().parse_hookspec_opts(module_or_class, name)
+
+
 class Fault(NamedTuple):
     """An exception in a form that can travel. One in a setting is fatal; others cost the component."""
 
@@ -66,7 +76,7 @@ class Component:
         self._faults: list[Fault] = []
         self._fingerprints: dict[str, str] = {}
         # A manager each, so that whatever a hook raises has one known author.
-        self._manager = pluggy.PluginManager("mpicoll")
+        self._manager = _Manager("mpicoll")
 
     def __repr__(self) -> str:
         return f"<component {self.name} {self.version}: {self.state}>"
