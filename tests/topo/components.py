@@ -8,6 +8,7 @@ from support import adjacency, freed, raises, run, state
 import mpicoll
 from mpicoll import topo
 from mpicoll.mca import ComponentError
+from mpicoll.topo.selection import framework
 
 PERMUTATION = [2, 0, 3, 1]
 
@@ -31,7 +32,7 @@ class Plugin:
 
 first, second, unavailable = Plugin(), Plugin(), Plugin(answer=False)
 for name in ("first", "second", "unavailable"):
-    topo.framework.register(name, globals()[name])
+    topo.register(name, globals()[name])
 world = mpicoll.wrap(MPI.COMM_WORLD)
 rank = world.rank
 
@@ -71,13 +72,13 @@ def case_the_highest_priority_wins_unless_another_is_preferred():
 
 
 def case_ranks_compare_their_components_once():
-    agree, calls = topo.framework.agree, []
-    topo.framework.agree = lambda allgather: calls.append(1) or agree(allgather)
+    agree, calls = framework.agree, []
+    framework.agree = lambda allgather: calls.append(1) or agree(allgather)
     with freed(world.Split(rank % 2)) as half:
         for _ in range(2):
             with freed(half.Create_cart([2, 1])) as cart:
                 cart.Sub([True, False]).Free()
-    del topo.framework.agree
+    del framework.agree
     assert len(calls) == 1
 
 
@@ -147,7 +148,7 @@ def case_an_answer_of_the_wrong_type_names_its_author():
         world.Create_cart([4])
     first.module = None
     with raises(ComponentError, "plain `mpiexec python`"):
-        topo.framework.register("late", Plugin())
+        topo.register("late", Plugin())
 
 
 def case_every_function_can_be_replaced():

@@ -40,4 +40,6 @@ def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(home, __name__), name)
+    if name in ("coll", "schedule", "topo"):  # so that `import mpicoll` is enough for a component
+        return import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -76,10 +76,11 @@ def test_it_declines_without_compiled_code(mpirun, missing, reason):
         import sys
         sys.modules[{missing!r}] = None
         from mpi4py import MPI
-        import mpicoll.coll
+        import mpicoll
+        from mpicoll.coll.selection import framework
         comm = mpicoll.wrap(MPI.COMM_WORLD)
         assert comm.allreduce(1) == 2 and "sm" not in mpicoll.coll.components(comm)
-        (sm,) = (each for each in mpicoll.coll.framework.components if each.name == "sm")
+        (sm,) = (each for each in framework.components if each.name == "sm")
         assert sm.state == "declined" and {reason!r} in sm.reason, sm.reason
     """
     mpirun(2, program, launcher=False)

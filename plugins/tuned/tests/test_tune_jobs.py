@@ -20,7 +20,7 @@ RIGGED = """
     import mpicoll_tuned
     from mpicoll import Module, hookimpl
     from mpicoll.cli.main import main
-    from mpicoll.coll import framework
+    from mpicoll.coll import register
     from mpicoll.schedule import algorithm
 
     @mpicoll_tuned.register
@@ -37,7 +37,7 @@ RIGGED = """
         def comm_query(self, comm):
             return Module(55, bcast=dawdle)
 
-    framework.register("slow", Slow())
+    register("slow", Slow())
     main()
 """
 OLD = RuleSet({"bcast": [Block([Rule("chain")], 4, 8)]})

@@ -6,7 +6,7 @@ from .dims import dims_create
 from .dist_graph import Adjacency, Edges
 from .graph import Graph
 from .module import Module
-from .selection import comm_select, framework
+from .selection import comm_select, framework, register
 
 __all__ = [
     "Adjacency",
@@ -18,4 +18,5 @@ __all__ = [
     "dims_create",
     "framework",
     "provider",
+    "register",
 ]

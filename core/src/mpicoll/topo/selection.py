@@ -19,6 +19,11 @@ _opening = Lock()
 _agreed: WeakKeyDictionary[Context, list[Component]] = WeakKeyDictionary()
 
 
+def register(name: str, plugin: object) -> None:
+    """Add a component that is not installed as a package, before the first topology."""
+    framework.register(name, plugin)
+
+
 def comm_select(comm: MPI.Intracomm, preferred: Module | None, kind: str) -> Module:
     """The module for a topology of this kind over a wrapped communicator. Collective.
 

@@ -8,7 +8,7 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mpicoll.mca import output
+from mpicoll import output
 from mpicoll.schedule import Algorithm, Shape
 
 from .names import spelling

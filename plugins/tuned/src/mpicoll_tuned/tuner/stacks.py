@@ -6,7 +6,7 @@ from mpi4py import MPI
 
 import mpicoll
 from mpicoll import Module, Param, SettingError, hookimpl
-from mpicoll.coll import components, framework
+from mpicoll.coll import components, register
 from mpicoll.jobs import JobError
 
 from .. import component, settings
@@ -20,7 +20,7 @@ class Stacks:
     def __init__(self) -> None:
         self._rules = RuleSet()
         mpicoll.set_param("coll_tuned_use_dynamic_rules", False)  # what is being replaced is no baseline
-        framework.register("tuned", self)
+        register("tuned", self)
         #: The ranks, with the library's own collectives.
         self.library = MPI.Intracomm(MPI.COMM_WORLD)
         if self.library.size < 2:
