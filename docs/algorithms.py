@@ -2,22 +2,25 @@
 
 import inspect
 import sys
+from types import ModuleType
 
 from mpicoll import catalog
-from mpicoll.schedule import COLLECTIVES, Algorithm
-from mpicoll.schedule.cost import Model, cost
-from mpicoll.schedule.proof.cases import typical_case
+from mpicoll.schedule import COLLECTIVES, Algorithm, phases, trees
+from mpicoll.schedule.cases import typical_case
+from mpicoll.schedule.cost import cost_of
+from mpicoll.schedule.timeline import Model
 
-COMPONENTS = ("basic", "spacc", "tuned", "inter")
+COMPONENTS = ("basic", "spacc", "tuned", "han", "inter")
 RANKS = (2, 16, 24)
 NBYTES = 3 << 20
 
 INTRODUCTION = f"""\
 # Algorithms
 
-These are the shipped algorithms that are schedules, all [proved](plugins.md#proving) by `mpicoll verify`.
-sm, han and native have none of their own to list. `python docs/algorithms.py` writes this page, with the
-counts that [`mpicoll explain`](plugins.md#costs-and-pictures) gives.
+These are the shipped algorithms that are schedules, all [proved](plugins.md#proving) by `mpicoll verify`,
+and then the [phases](#phases) and [trees](#trees) that they are made of. sm and native use no schedules, and
+han only one, among its leaders. `python docs/algorithms.py` writes this page, with the counts that
+[`mpicoll explain`](plugins.md#costs-and-pictures) gives.
 
 Each figure is for {" / ".join(map(str, RANKS))} ranks, with root 0 and the default options.
 A dash marks a rank count that the algorithm declines. p is the number of ranks, and p' the largest power of
@@ -31,25 +34,51 @@ two up to it. n is the vector of a broadcast or reduction, and else a block for 
 | Needs | other calls go to another algorithm; under `coll_base_associative=0`, to a *serial* one |
 """
 
+PARTS = {
+    phases: """\
+`mpicoll.schedule.phases` has these for your own [schedules](plugins.md#schedules). Those that take a schedule
+add their steps to it, and work on its `result` or `blocks`.
+""",
+    trees: """\
+`mpicoll.schedule.trees` has these. They give one rank's `Tree`: its `parent`, None at the root, and its
+`children`, in the order in which a reduction folds them.
+""",
+}
+
 
 def row(component: str, algorithm: Algorithm) -> str:
     cases = [typical_case(algorithm, size) for size in RANKS]
-    costs = [None if algorithm.lacks(c.shapes[0]) else cost(algorithm, c, NBYTES, Model()) for c in cases]
+    costs = [None if algorithm.lacks(c.shapes[0]) else cost_of(algorithm, c, NBYTES, Model()) for c in cases]
     figures = [
         [str(c.steps), str(c.messages), f"{max(c.sent, c.received) / NBYTES:.3g}"] if c else ["-"] * 3
         for c in costs
     ]
     needs = ["two groups"] * algorithm.inter + [need.what for need in algorithm.needs]
     serial = " (serial)" * (algorithm.serial and COLLECTIVES[algorithm.collective].reduces)
-    summary = " ".join((inspect.getdoc(algorithm.function) or "").split("\n\n")[0].split())
     cells = [
         component,
         f"`{algorithm.name}`{serial}",
         *map(" / ".join, zip(*figures)),
         ", ".join(needs),
-        summary,
+        catalog.summary(algorithm),
     ]
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def parts(module: ModuleType) -> list[str]:
+    lines = [
+        f"## {module.__name__.rpartition('.')[2].title()}\n",
+        PARTS[module],
+        "| Function | |",
+        "|---|---|",
+    ]
+    for name in module.__all__:
+        if inspect.isfunction(function := getattr(module, name)):
+            parameters = inspect.signature(function).parameters.values()
+            bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+            usage = f"with {name}{bare}" if hasattr(function, "__wrapped__") else f"{name}{bare}"
+            lines.append(f"| `{usage}` | {' '.join(function.__doc__.split())} |")
+    return [*lines, ""]
 
 
 def page() -> str:
@@ -62,7 +91,7 @@ def page() -> str:
         lines += ["|---|---|--:|--:|--:|---|---|"]
         lines += [row(c, a) for c in COMPONENTS for a in catalog.algorithms(c) if a.collective == collective]
         lines += [""]
-    return "\n".join(lines)
+    return "\n".join([*lines, *parts(phases), *parts(trees)])
 
 
 if __name__ == "__main__":

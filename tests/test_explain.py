@@ -10,8 +10,9 @@ import pytest
 
 from mpicoll.schedule import algorithm, phases, trees
 from mpicoll.schedule import cost as costs
-from mpicoll.schedule.cost import Model, cost
-from mpicoll.schedule.proof.cases import typical_case
+from mpicoll.schedule.cases import typical_case
+from mpicoll.schedule.cost import cost_of
+from mpicoll.schedule.timeline import Model
 
 ROOT = Path(__file__).parents[1]
 N = 1 << 20
@@ -44,7 +45,7 @@ barrier = algorithm("barrier")(phases.dissemination_barrier)
 
 
 def cost_on(size, which):
-    return cost(which, typical_case(which, size), N, MODEL)
+    return cost_of(which, typical_case(which, size), N, MODEL)
 
 
 @pytest.mark.parametrize("log", [3, 8])
@@ -98,6 +99,25 @@ def test_all_algorithms_are_ranked_by_their_predicted_time():
 
     assert ranking(8)[0] == "recursive_doubling"
     assert ranking("64m").index("ring") < ranking("64m").index("recursive_doubling")
+
+
+def test_options_reach_the_algorithms_that_have_them():
+    printed = explain("bcast", "-n", 16, "--from", "tuned", "--option", "radix=16").stdout
+    assert re.search(r"^tuned +knomial +15 ", printed, re.M)
+    assert re.search(r"^tuned +binomial +4 ", printed, re.M)
+
+
+def test_a_sample_of_ranks_is_not_drawn(tmp_path):
+    (file := tmp_path / "chatty.py").write_text(
+        "from mpicoll.schedule import algorithm, phases\n"
+        "@algorithm('barrier')\n"
+        "def chatty(s):\n"
+        "    for _ in range(100):\n"
+        "        phases.dissemination_barrier(s)\n"
+    )
+    done = explain("barrier", "chatty", "-n", 64, "--from", file, "--plot", tmp_path / "chatty.svg")
+    assert "too many messages to draw" in done.stderr
+    assert not (tmp_path / "chatty.svg").exists()
 
 
 @pytest.mark.slow

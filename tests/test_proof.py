@@ -200,6 +200,19 @@ def writes_the_input(s):
         s.recv(s.input.split(s.size)[s.rank - step], source=s.rank - step)  # fault
 
 
+@planted("bcast", Kind.INVALID, 1, 0)
+def signals_in_a_pipeline(s):
+    with s.pipeline(1024):  # fault
+        s.notify(s.right)
+
+
+@planted("allreduce", Kind.UNMATCHED, 3, 1, needs=Need("three ranks", lambda shape: shape.size == 3))
+def leaves_a_rank_out_of_a_with_block(s):
+    if s.rank > 0:
+        with phases.power_of_two_ranks(s):  # fault
+            pass
+
+
 @planted("barrier", Kind.INVALID, 1, 0)
 def raises(s):
     s.notify(1 // (s.size - 1))  # fault
@@ -233,7 +246,7 @@ def test_a_planted_fault_is_found_where_it_is(faulty, kind, size, rank):
     fault = prove(faulty).fault
     assert (fault.kind, fault.size, fault.rank) == (kind, size, rank), fault
     assert fault.line[0] == __file__
-    if fault.line[1] != faulty.function.__code__.co_firstlineno or fault.step:
+    if fault.line[1] != faulty._function.__code__.co_firstlineno or fault.step:
         assert linecache.getline(*fault.line).rstrip().endswith("# fault"), fault
 
 

@@ -1,7 +1,10 @@
 """The builder, without MPI."""
 
+import subprocess
+import sys
 from itertools import pairwise
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -27,6 +30,12 @@ def test_a_split_covers_every_item_once_in_nearly_equal_parts(count, parts, unit
     sizes = [(end - start) / unit for start, end in pairwise(cuts)]
     assert cuts[0] == 0 and sum(sizes) == count
     assert all(size.is_integer() and abs(size - count / parts) < 1.1 for size in sizes)
+
+
+def test_blocks_take_numpy_indices():
+    blocks = open_schedule(Shape("allreduce", 0, 4)).blocks
+    assert blocks[np.int64(2)].spans == blocks[2].spans
+    assert blocks[np.array([0, 3])].spans == (blocks[0] + blocks[3]).spans
 
 
 def exchange(s):
@@ -79,6 +88,9 @@ def overlapping_pipeline(s):
         ("allreduce", lambda s: s.blocks[0:5], "5 blocks of 4"),
         ("alltoall", lambda s: s.input[1], r"s.input.split\(s.size\)"),
         ("bcast", lambda s: s.send(s.result, to=s.size / 2), "integer rank, not 2.0: divide with //"),
+        ("allreduce", lambda s: s.blocks[s.size / 2], "index must be an integer, not 2.0"),
+        ("allreduce", lambda s: s.recv_reduce(s.result, None), "skip the neighbours that are None"),
+        ("barrier", lambda s: s.wait(-1), "cannot wait until -1"),
         ("allreduce", overlapping_pipeline, "must not overlap"),
         ("gatherv", lambda s: s.recv(s.blocks[2], 2), "only the root knows"),
     ],
@@ -107,3 +119,24 @@ def test_an_algorithm_keeps_its_declarations_for_another_collective():
     assert (twin.collective, twin.name, twin.needs) == ("reduce_scatter_block", "mine", (COMMUTATIVE,))
     assert twin.options == {"segment": 8}
     assert algorithm("reduce_scatter_block", name="other")(mine).name == "other"
+
+
+def test_algorithms_are_equal_by_declaration_and_alike_by_their_steps():
+    @algorithm("allreduce")
+    def mine(s, *, segment=0):
+        with s.pipeline(segment):
+            s.send(s.result, to=0)
+            s.recv_reduce(s.result, source=0)
+
+    assert len({mine, mine.with_options(segment=8), mine.with_options(segment=8)}) == 2
+    shape = Shape("allreduce", 1, 4)
+    assert mine.fingerprint(shape) == algorithm("allreduce")(exchange).fingerprint(shape)
+    assert mine.fingerprint(shape) != mine.with_options(segment=8).fingerprint(shape)
+
+
+def test_describing_algorithms_imports_nothing_heavy():
+    code = "import sys; before = set(sys.modules); import mpicoll.schedule; print(*set(sys.modules) - before)"
+    imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "mpicoll.schedule.lowering" in imported
+    ours = {f"mpicoll.schedule.{name}" for name in ("cases", "cost", "proof", "timeline")}
+    assert not imported & {"dataclasses", "fractions", "hashlib", "inspect", "random", *ours}

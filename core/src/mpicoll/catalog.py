@@ -6,12 +6,35 @@ import sys
 from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import module_from_spec, spec_from_file_location
+from inspect import getdoc
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 from .mca import ComponentError
 from .mca.errors import did_you_mean
 from .schedule import Algorithm
+
+
+class Entry(NamedTuple):
+    """Where an algorithm is. Unlike the algorithm itself, this can be sent to another process."""
+
+    source: str  # a component or a file
+    position: int
+    options: tuple[tuple[str, int], ...] = ()
+
+    @property
+    def algorithm(self) -> Algorithm:
+        return algorithms(self.source)[self.position].with_options(**dict(self.options))
+
+
+def entries(source: str) -> list[Entry]:
+    return [Entry(source, position) for position in range(len(algorithms(source)))]
+
+
+def summary(algorithm: Algorithm) -> str:
+    """The first paragraph of its docstring, as one line."""
+    return " ".join((getdoc(algorithm._function) or "").split("\n\n")[0].split())
 
 
 def installed() -> list[str]:

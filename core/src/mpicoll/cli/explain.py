@@ -2,34 +2,31 @@
 
 from __future__ import annotations
 
-import gc
-import inspect
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import Annotated
 
 import typer
 from rich.table import Column, Table
 
+from mpicoll import catalog
+from mpicoll.bench import format_size
+from mpicoll.catalog import Entry
 from mpicoll.mca import ComponentError
 from mpicoll.mca.errors import did_you_mean
 from mpicoll.mca.values import parse_int
+from mpicoll.schedule import COLLECTIVES, Algorithm
+from mpicoll.schedule.cases import typical_case
+from mpicoll.schedule.cost import Cost, cost_of
+from mpicoll.schedule.timeline import Model
 
 from ._shared import console
-
-if TYPE_CHECKING:
-    from mpicoll.schedule import Algorithm
-    from mpicoll.schedule.cost import Cost, Model
+from ._workers import in_parallel
 
 MOST_RANKS = 16384
 MOST_DRAWN = 64
 _LISTED_STEPS = 16
-
-
-class Found(NamedTuple):
-    component: str
-    algorithm: Algorithm
 
 
 def command(
@@ -57,30 +54,34 @@ def command(
     ] = None,
 ) -> None:
     """Count an algorithm's steps, messages and bytes, predict its time and draw it; or compare them all."""
-    from mpicoll.schedule.cost import Model
-
     if not (0 <= latency < 1e9 and bandwidth > 0 and compute > 0):
         raise typer.BadParameter("--bandwidth and --compute must be above 0, and --latency at least 0")
     model, nbytes = Model(latency * 1e-6, bandwidth * 1e9, compute * 1e9), _number(size, "--size")
-    found = _configure(_find(_collective(collective), name, sources), options or [])
+    collective = _collective(collective)
+    found = _configure(_find(collective, name, sources), options or [])
     if plot:
         _check_plot(plot, name, ranks)
-    gc.set_threshold(100_000)  # programs are made of many small tuples
     screen = console()
-    call = f"{ranks} rank{'s' * (ranks > 1)}" + f", {_bytes(nbytes)}" * (collective.lower() != "barrier")
+    call = f"{ranks} rank{'s' * (ranks > 1)}" + f", {_bytes(nbytes)}" * (collective != "barrier")
     if name is None:
-        screen.print(f"{found[0].algorithm.collective} on {call}", style="bold")
+        screen.print(f"{collective} on {call}", style="bold")
         _compare(found, ranks, nbytes, model)
     else:
-        component, algorithm = found[-1]
-        cost = _cost(algorithm, ranks, nbytes, model)
+        *others, chosen = found
+        (cost,) = in_parallel(_cost, [(chosen, ranks, nbytes, model)])
         if isinstance(cost, str):
-            raise ComponentError(f"{algorithm.name} cannot be explained on {ranks} ranks: {cost}")
-        title = f"{algorithm.collective} {algorithm.name} ({component}) on {call}"
+            raise ComponentError(f"{chosen.algorithm.name} cannot be explained on {ranks} ranks: {cost}")
+        if plot and cost.sampled:
+            raise typer.BadParameter(
+                "there are too many messages to draw: take fewer ranks", param_hint="--plot"
+            )
+        title = f"{collective} {chosen.algorithm.name} ({chosen.source}) on {call}"
         screen.print(title, style="bold")
-        _describe(algorithm, cost, ranks)
-        if others := [each.component for each in found[:-1]]:
-            screen.print(f"There is also one in {', '.join(others)}: choose with --from.")
+        _describe(chosen.algorithm, cost)
+        if others:
+            screen.print(
+                f"There is also one in {', '.join(each.source for each in others)}: choose with --from."
+            )
         if plot:
             from ._exchange import draw
 
@@ -102,8 +103,6 @@ def _number(text: str, hint: str) -> int:
 
 
 def _collective(text: str) -> str:
-    from mpicoll.schedule import COLLECTIVES
-
     for name in (text.lower(), text.lower().removeprefix("i")):
         if name in COLLECTIVES:
             return name
@@ -111,15 +110,11 @@ def _collective(text: str) -> str:
     raise typer.BadParameter(f"no collective is called {text!r}{hint}")
 
 
-def _find(collective: str, name: str | None, sources: list[str] | None) -> list[Found]:
-    from mpicoll import catalog
-
+def _find(collective: str, name: str | None, sources: list[str] | None) -> list[Entry]:
     found = []
     for source in dict.fromkeys(sources or catalog.installed()):
         try:
-            found += [
-                Found(source, each) for each in catalog.algorithms(source) if each.collective == collective
-            ]
+            found += [each for each in catalog.entries(source) if each.algorithm.collective == collective]
         except ComponentError as error:
             if sources:
                 raise
@@ -140,16 +135,21 @@ def _spelling(name: str) -> str:
     return name.lower().replace("-", "_")
 
 
-def _configure(found: list[Found], options: list[str]) -> list[Found]:
+def _configure(found: list[Entry], options: list[str]) -> list[Entry]:
     for text in options:
         option, _, value = text.partition("=")
         if not any(option in each.algorithm.options for each in found):
             known = ", ".join(sorted({name for each in found for name in each.algorithm.options})) or "none"
             raise typer.BadParameter(f"there is no option {option!r} (known: {known})", param_hint="--option")
-        setting = {option: _number(value, "--option")}
-        if option == "radix" and setting[option] < 2:
+        number = _number(value, "--option")
+        if option == "radix" and number < 2:
             raise typer.BadParameter("a radix is at least 2", param_hint="--option")
-        found = [Found(c, a.with_options(**setting) if option in a.options else a) for c, a in found]
+        found = [
+            each._replace(options=(*each.options, (option, number)))
+            if option in each.algorithm.options
+            else each
+            for each in found
+        ]
     return found
 
 
@@ -165,30 +165,28 @@ def _check_plot(plot: Path, name: str | None, ranks: int) -> None:
     raise typer.BadParameter(problem, param_hint="--plot")
 
 
-def _cost(algorithm: Algorithm, ranks: int, nbytes: int, model: Model) -> Cost | str:
+def _cost(entry: Entry, ranks: int, nbytes: int, model: Model) -> Cost | str:
     """Or else why there is none."""
-    from mpicoll.schedule.cost import cost
-    from mpicoll.schedule.proof.cases import typical_case
-
+    algorithm = entry.algorithm
     if algorithm.inter and ranks < 2:
         return "it needs two groups"
     case = typical_case(algorithm, ranks)
     try:
         lack = algorithm.lacks(case.shapes[0])
-        return f"it needs {lack}" if lack else cost(algorithm, case, nbytes, model)
+        return f"it needs {lack}" if lack else cost_of(algorithm, case, nbytes, model)
     except Exception as error:
         return f"{error} ({type(error).__name__}; mpicoll verify tells more)"
 
 
-def _compare(found: list[Found], ranks: int, nbytes: int, model: Model) -> None:
-    costs = [(each, _cost(each.algorithm, ranks, nbytes, model)) for each in found]
+def _compare(found: list[Entry], ranks: int, nbytes: int, model: Model) -> None:
+    costs = list(zip(in_parallel(_cost, [(each, ranks, nbytes, model) for each in found]), found))
     served = sorted(
-        ((each, c) for each, c in costs if not isinstance(c, str)), key=lambda row: row[1].seconds
+        ((c, each) for c, each in costs if not isinstance(c, str)), key=lambda row: row[0].seconds
     )
     figures = ("Steps", "Messages", "Sent", "Received", "Predicted")
     columns = [Column("Component"), Column("Algorithm"), *(Column(text, justify="right") for text in figures)]
     table = Table(*columns, box=None, pad_edge=False, header_style="bold underline")
-    for (component, algorithm), cost in served:
+    for cost, each in served:
         about = "~" * cost.sampled
         counts = (
             f"{about}{cost.steps:,}",
@@ -196,17 +194,17 @@ def _compare(found: list[Found], ranks: int, nbytes: int, model: Model) -> None:
             _bytes(cost.sent),
             _bytes(cost.received),
         )
-        table.add_row(component, algorithm.name, *counts, about + _time(cost.seconds))
+        table.add_row(each.source, each.algorithm.name, *counts, about + _time(cost.seconds))
     screen = console()
     screen.print(table)
-    for (component, algorithm), reason in costs:
+    for reason, each in costs:
         if isinstance(reason, str):
-            screen.print(f"Left out: {component} {algorithm.name}: {reason}", soft_wrap=True)
+            screen.print(f"Left out: {each.source} {each.algorithm.name}: {reason}", soft_wrap=True)
     notes = "Sent and Received are the most of any rank."
-    screen.print(notes + " ~: from a sample of the ranks." * any(c.sampled for _, c in served), style="dim")
+    screen.print(notes + " ~: from a sample of the ranks." * any(c.sampled for c, _ in served), style="dim")
 
 
-def _describe(algorithm: Algorithm, cost: Cost, ranks: int) -> None:
+def _describe(algorithm: Algorithm, cost: Cost) -> None:
     about = "about " * cost.sampled
     facts = {
         "needs": ", ".join(need.what for need in algorithm.needs),
@@ -221,8 +219,7 @@ def _describe(algorithm: Algorithm, cost: Cost, ranks: int) -> None:
     for label, text in facts.items():
         if text:
             table.add_row(label, text)
-    summary = (inspect.getdoc(algorithm.function) or "").split("\n\n")[0].replace("\n", " ")
-    console().print(*filter(None, [summary]), "", table, "", *_first_rank(cost), sep="\n")
+    console().print(*filter(None, [catalog.summary(algorithm)]), "", table, "", *_first_rank(cost), sep="\n")
 
 
 def _first_rank(cost: Cost) -> Iterator[str]:
@@ -243,8 +240,6 @@ def _first_rank(cost: Cost) -> Iterator[str]:
 
 
 def _bytes(nbytes: float) -> str:
-    from mpicoll.bench import format_size
-
     return format_size(round(nbytes)) if nbytes >= 1 or not nbytes else "under 1 B"
 
 

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 import mpicoll
-from mpicoll.jobs import JobError, inside_job
 from mpicoll.ending import end_job_at_exit
+from mpicoll.jobs import JobError, inside_job
 from mpicoll.mca import ComponentError, SettingError
 
 from ._shared import Command

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import gc
-import os
 import re
 import time
-from concurrent.futures import ProcessPoolExecutor
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from mpicoll import catalog
 from mpicoll.mca import ComponentError
+from mpicoll.schedule.proof import Proof, prove
 
 from ._shared import console
-
-if TYPE_CHECKING:
-    from mpicoll.schedule.proof import Fault
+from ._workers import in_parallel
 
 MOST_RANKS = 1024
 
@@ -39,61 +36,51 @@ def command(
     ] = False,
 ) -> None:
     """Prove the algorithms of a component or a file right, without MPI."""
-    from mpicoll import catalog
-
     screen, started = console(), time.monotonic()
     sizes = None if ranks is None else _rank_counts(ranks)
     wanted = {name.lower() for name in only or ()}
     work, failures = [], 0
     for target in dict.fromkeys(targets or catalog.installed()):
         try:
-            found = catalog.algorithms(target)
+            found = catalog.entries(target)
         except ComponentError as error:
             if targets:
                 raise
             screen.print(f"FAILED  {error}", style="red", soft_wrap=True)
             failures += 1
             continue
-        work += [
-            (target, index, each)
-            for index, each in enumerate(found)
-            if wanted <= {each.collective, each.name.lower()}
-        ]
+        work += [each for each in found if wanted <= {each.algorithm.collective, each.algorithm.name.lower()}]
     if not work:
         raise ComponentError(
             f"found no algorithm{' for ' + ' and '.join(only) if only else ''}. A component shows them as "
             "attributes or in ALGORITHMS; one made of plain callables is tested with mpicoll.testing"
         )
-    labels = [f"{target} {each.collective} {each.name}{' (inter)' * each.inter}" for target, _, each in work]
+    labels = list(map(_label, work))
     width, calls, proved = max(map(len, labels)), 0, 0
-    pool = ProcessPoolExecutor(min(len(work), _cores()))
-    try:
-        futures = [pool.submit(_prove, target, index, sizes, thorough) for target, index, _ in work]
-        for label, future in zip(labels, futures):
-            cases, fault = future.result()
-            calls += cases
-            if fault:
-                failures += 1
-                screen.print(f"FAILED  {label}: {fault}", style="red", soft_wrap=True)
-            elif cases:
-                proved += 1
-                screen.print(f"proved  {label:{width}}  {cases:4} cases", soft_wrap=True)
-            else:
-                failures += sizes is None
-                screen.print(f"UNTRIED {label}: it accepts none of these calls", soft_wrap=True)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    proofs = in_parallel(_prove, [(each, sizes, thorough) for each in work])
+    for (cases, fault), label in zip(proofs, labels):
+        calls += cases
+        if fault:
+            failures += 1
+            screen.print(f"FAILED  {label}: {fault}", style="red", soft_wrap=True)
+        elif cases:
+            proved += 1
+            screen.print(f"proved  {label:{width}}  {cases:4} cases", soft_wrap=True)
+        else:
+            failures += sizes is None
+            screen.print(f"UNTRIED {label}: it accepts none of these calls", soft_wrap=True)
     seconds = time.monotonic() - started
     screen.print(f"{proved} of {len(work)} algorithms proved, {calls} cases, {seconds:.1f} s", style="bold")
     raise typer.Exit(1 if failures or not proved else 0)
 
 
-def _prove(target: str, index: int, sizes: list[int] | None, thorough: bool) -> tuple[int, Fault | None]:
-    from mpicoll import catalog
-    from mpicoll.schedule.proof import prove
+def _label(entry: catalog.Entry) -> str:
+    algorithm = entry.algorithm
+    return f"{entry.source} {algorithm.collective} {algorithm.name}{' (inter)' * algorithm.inter}"
 
-    gc.set_threshold(100_000)  # a proof makes millions of short-lived tuples
-    return prove(catalog.algorithms(target)[index], sizes, thorough=thorough)[1:]
+
+def _prove(entry: catalog.Entry, sizes: list[int] | None, thorough: bool) -> Proof:
+    return prove(entry.algorithm, sizes, thorough=thorough)
 
 
 def _rank_counts(text: str) -> list[int]:
@@ -106,7 +93,3 @@ def _rank_counts(text: str) -> list[int]:
             raise typer.BadParameter(problem, param_hint="--ranks")
         counts.update(range(low, high + 1))
     return sorted(counts)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

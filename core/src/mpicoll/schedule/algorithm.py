@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
 from .builder import Schedule
@@ -26,30 +25,50 @@ EVEN_SIZE = Need("an even number of ranks", lambda shape: shape.size % 2 == 0)
 TWO_RANKS = Need("exactly two ranks", lambda shape: shape.size == 2)
 
 
-@dataclass(frozen=True)
 class Algorithm:
     """Made by `@algorithm`. Calling it on a schedule adds its steps there, so algorithms compose."""
 
-    collective: str
-    name: str
-    function: Callable[..., None]
-    needs: tuple[Need, ...] = ()
-    serial: bool = False
-    inter: bool = False
-    settings: tuple[tuple[str, int], ...] = ()
+    __slots__ = ("_function", "_identity", "_settings", "collective", "inter", "name", "needs", "serial")
+
+    def __init__(
+        self,
+        collective: str,
+        name: str,
+        needs: tuple[Need, ...],
+        serial: bool,
+        inter: bool,
+        function: Callable[..., None],
+        settings: dict[str, int],
+    ) -> None:
+        self.collective, self.name = collective, name
+        self.needs, self.serial, self.inter = needs, serial, inter
+        self._function, self._settings = function, settings
+        # Programs are cached by algorithm, and `with_options` makes equal ones again and again.
+        self._identity = collective, name, needs, serial, inter, function, frozenset(settings.items())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Algorithm) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __repr__(self) -> str:
+        options = "".join(f", {name}={value}" for name, value in self.options.items())
+        return f"<{self.collective} algorithm {self.name}{options}>"
 
     def __call__(self, s: Schedule, **options: int) -> None:
-        self.function(s, **{**dict(self.settings), **options})
+        self._function(s, **self._settings | options)
 
     @property
     def options(self) -> dict[str, int]:
         """The function's keyword-only arguments, such as `segment`, with the values that they will have."""
-        return {**(self.function.__kwdefaults__ or {}), **dict(self.settings)}
+        return (getattr(self._function, "__kwdefaults__", None) or {}) | self._settings
 
     def with_options(self, **options: int) -> Algorithm:
         if unknown := sorted(options.keys() - self.options.keys()):
             raise TypeError(f"{self.collective} algorithm {self.name} has no option {unknown[0]!r}")
-        return replace(self, settings=tuple(sorted({**dict(self.settings), **options}.items())))
+        declared = self.collective, self.name, self.needs, self.serial, self.inter
+        return Algorithm(*declared, self._function, self._settings | options)
 
     def lacks(self, shape: Shape) -> str | None:
         """What this algorithm needs that such a call does not give it; None if it can serve."""
@@ -59,8 +78,13 @@ class Algorithm:
             return "coll_base_associative=1"
         return next((need.what for need in self.needs if not need.holds(shape)), None)
 
+    def fingerprint(self, shape: Shape) -> Hashable:
+        """Equal for algorithms that give this rank the very same steps."""
+        program = self.build(shape)
+        return program.scratch, tuple(step._replace(line=("", 0)) for step in program.steps)
+
     def build(self, shape: Shape) -> Program:
-        """One rank's program."""
+        """One rank's program. For the engine and the prover: programs are no part of the interface."""
         s = open_schedule(shape)
         result = s.result
         if shape.root != ROOT_BESIDE:
@@ -90,7 +114,7 @@ def algorithm(
     def declare(function: Callable[..., None]) -> Algorithm:
         if isinstance(old := function, Algorithm):
             declared = old.needs + restrictions, old.serial or serial, old.inter or inter
-            return Algorithm(collective, name or old.name, old.function, *declared, old.settings)
-        return Algorithm(collective, name or function.__name__, function, restrictions, serial, inter)
+            return Algorithm(collective, name or old.name, *declared, old._function, old._settings)
+        return Algorithm(collective, name or function.__name__, restrictions, serial, inter, function, {})
 
     return declare

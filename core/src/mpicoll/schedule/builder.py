@@ -2,28 +2,36 @@
 
 from __future__ import annotations
 
-import copy
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from .collectives import Shape
 from .program import LANES, Line
-from .regions import ABSENT, BLOCK, INPUT, RESULT, Blocks, Region, ScheduleError, Span, pair_up
+from .regions import ABSENT, INPUT, RESULT, Blocks, Region, ScheduleError, Span, pair_up
+
+# A `with` block's steps reach its author through contextlib.
+_NOT_AUTHORS = (f"{__package__}.", "contextlib")
 
 
-class Action(NamedTuple):
+class Action:
     """One step as the author stated it."""
 
-    verb: str
-    line: Line
-    target: tuple[Span, ...] = ()
-    source: tuple[Span, ...] = ()
-    peer: int = 0
-    amount: int = 0  # bytes of a first part or a segment; messages that may stay in flight
-    window: int = 0
-    source_first: bool = False
+    __slots__ = ("amount", "line", "peer", "source", "source_first", "target", "verb", "window")
+
+    def __init__(
+        self,
+        verb: str,
+        source: tuple[Span, ...] = (),
+        target: tuple[Span, ...] = (),
+        peer: int = 0,
+        amount: int = 0,  # bytes of a first part or a segment; messages that may stay in flight
+        window: int = 0,
+        source_first: bool = False,
+    ) -> None:
+        self.verb, self.source, self.target, self.peer = verb, source, target, peer
+        self.amount, self.window, self.source_first = amount, window, source_first
+        self.line = _authors_line()
 
 
 class Schedule:
@@ -48,9 +56,10 @@ class Schedule:
         self.destinations = shape.destinations
         self.cartesian = shape.cartesian
         self.input = self.result = Region()
-        self.blocks = Region().split(shape.size)
+        self.blocks = self.result.split(shape.size)
         self._peers: Sequence[int] = range(shape.remote_size or shape.size)
         self._actions: list[Action] = []
+        self._add = self._actions.append
         self._rulers = [INPUT, RESULT]  # for each buffer, the one whose block sizes it has
 
     @property
@@ -63,31 +72,32 @@ class Schedule:
 
     def send(self, region: Region, to: int, *, first: int = 0) -> None:
         """Send a region as one message; with `first`, as that many bytes and then the rest."""
-        if region:
-            self._add("send", source=region.spans, peer=self._peer(to), amount=first)
+        if region.spans:
+            self._add(Action("send", source=region.spans, peer=self._peer(to), amount=max(first, 0)))
 
     def recv(self, region: Region, source: int, *, first: int = 0) -> None:
         """Receive into a region; with `first`, in two messages, and later steps wait for the first."""
-        if region:
-            self._add("recv", target=region.spans, peer=self._peer(source), amount=first)
+        if region.spans:
+            self._add(Action("recv", target=region.spans, peer=self._peer(source), amount=max(first, 0)))
 
     def recv_reduce(self, region: Region, source: int, *, source_first: bool | None = None) -> None:
         """Receive and combine with a region. Unless told, the lower rank's operand stands on the left."""
-        if source_first is None:
-            source_first = not self.remote_size and source % self.size < self.rank
-        if region:
-            self._add("recv_reduce", target=region.spans, peer=self._peer(source), source_first=source_first)
+        if region.spans:
+            peer = self._peer(source)
+            if source_first is None:
+                source_first = not self.remote_size and source % self.size < self.rank
+            self._add(Action("recv_reduce", target=region.spans, peer=peer, source_first=source_first))
 
     def copy(self, source: Region, target: Region) -> None:
         """Copy within this rank. A copy of the input costs nothing until it has to exist."""
-        for a, b in pair_up(source, target):
+        for a, b in pair_up(source.spans, target.spans):
             if a != b:
-                self._add("copy", source=(a,), target=(b,))
+                self._add(Action("copy", source=(a,), target=(b,)))
 
     def reduce(self, source: Region, target: Region, *, source_first: bool = True) -> None:
         """Combine within this rank: target = source + target, or the other way round."""
-        for a, b in pair_up(source, target):
-            self._add("reduce", source=(a,), target=(b,), source_first=source_first)
+        for a, b in pair_up(source.spans, target.spans):
+            self._add(Action("reduce", source=(a,), target=(b,), source_first=source_first))
 
     def scratch(self, like: Region) -> Region:
         """Unwritten memory the size of a region. Only the parts that steps touch are allocated."""
@@ -105,17 +115,19 @@ class Schedule:
 
     def notify(self, to: int) -> None:
         """Send a message with no data."""
-        self._add("send", peer=self._peer(to))
+        self._add(Action("send", peer=self._peer(to)))
 
     def wait_for(self, *sources: int) -> None:
         """Hold all later steps until each of these ranks has called `notify`."""
         for source in sources:
-            self._add("recv", peer=self._peer(source))
-        self._add("wait_signals")
+            self._add(Action("recv", peer=self._peer(source)))
+        self._add(Action("wait_signals"))
 
     def wait(self, in_flight: int = 0) -> None:
         """Hold all later steps until no more than so many messages are unfinished, the oldest going first."""
-        self._add("wait", amount=in_flight)
+        if in_flight < 0:
+            raise ScheduleError(f"cannot wait until {in_flight} messages are in flight")
+        self._add(Action("wait", amount=in_flight))
 
     @contextmanager
     def pipeline(self, segment: int, window: int = 4) -> Iterator[None]:
@@ -127,9 +139,9 @@ class Schedule:
         if segment <= 0:
             yield
             return
-        self._add("pipeline", amount=segment, window=max(1, min(window, LANES)))
+        self._add(Action("pipeline", amount=segment, window=max(1, min(window, LANES))))
         yield
-        self._add("end")
+        self._add(Action("end"))
 
     def among(self, ranks: Sequence[int], root: int = 0) -> Schedule | None:
         """This schedule seen from a group in which `ranks[i]` is rank i; None for a rank outside it."""
@@ -141,9 +153,9 @@ class Schedule:
 
     def from_root(self) -> Schedule:
         """This schedule with the ranks turned so that the root is rank 0. Its `blocks` turn with them."""
-        peers = [*self._peers[self.root :], *self._peers[: self.root]]
+        peers = [*self._peers[self.root :], *self._peers[: self.root]] if self.root else self._peers
         view = self._view(peers, (self.rank - self.root) % self.size, 0)
-        if len(self.blocks) == self.size and self.blocks.whole.spans:
+        if len(self.blocks) == self.size and self.blocks._whole.spans:
             view.blocks = _TurnedBlocks(self.blocks, self.root)
         return view
 
@@ -153,20 +165,23 @@ class Schedule:
 
     def on(self, region: Region) -> Schedule:
         """This schedule with a region as its `result`, and split into its `blocks`: to reuse a phase."""
-        view = copy.copy(self)
+        view = self._twin()
         view.result, view.blocks = region, region.split(self.size)
         return view
 
     def _view(self, peers: Sequence[int], rank: int, root: int) -> Schedule:
-        view = copy.copy(self)
+        view = self._twin()
         view._peers, view.size, view.remote_size = peers, len(peers), 0
         view.rank, view.root, view.is_root = rank, root, rank == root
         if view.size != self.size:
-            view.blocks = self.blocks.whole.split(view.size)
+            view.blocks = self.blocks._whole.split(view.size)
         return view
 
-    def _whole(self, buffer: int, blocks: int = 1) -> Region:
-        return Region([Span(buffer, 0, blocks * BLOCK)])
+    def _twin(self) -> Schedule:
+        """A schedule that adds to the same steps."""
+        twin = object.__new__(Schedule)
+        twin.__dict__.update(self.__dict__)
+        return twin
 
     def _peer(self, rank: int) -> int:
         try:
@@ -174,9 +189,6 @@ class Schedule:
         except TypeError:
             hint = "skip the neighbours that are None" if rank is None else "divide with //, not /"
             raise ScheduleError(f"a peer must be an integer rank, not {rank!r}: {hint}") from None
-
-    def _add(self, verb: str, **fields: object) -> None:
-        self._actions.append(Action(verb, _authors_line(), **fields))  # type: ignore[arg-type]
 
 
 class _TurnedBlocks(Blocks):
@@ -195,7 +207,7 @@ class _TurnedBlocks(Blocks):
 def _authors_line() -> Line:
     """The innermost caller outside this package, or else the library phase that made the step."""
     frame = innermost = sys._getframe(3)
-    while frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
+    while frame.f_globals.get("__name__", "").startswith(_NOT_AUTHORS):
         if frame.f_back is None or frame.f_code.co_name == "build":
             frame = innermost
             break

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise
-from typing import NamedTuple
 
 from .builder import Action
-from .program import BEFORE_OVERWRITE, TO_INBOX, Line, Opcode, Program, Step
+from .program import (
+    BEFORE_OVERWRITE,
+    COPY,
+    EVERYTHING,
+    PIPELINE,
+    RECV,
+    REDUCE,
+    SEND,
+    TO_INBOX,
+    WAIT,
+    Line,
+    Opcode,
+    Program,
+    Step,
+)
 from .regions import (
     ABSENT,
     FIRST_SCRATCH,
@@ -21,35 +32,43 @@ from .regions import (
     ScheduleError,
     Span,
     by_block,
+    join,
     pair_up,
 )
 
 
-@dataclass(eq=False)
 class _Transfer:
     """A message in flight, and the folding that follows its arrival."""
 
-    slot: int
-    signal: bool = False
-    done: bool = False
-    readers: Sequence[_Transfer] = ()  # sends that must finish before the folds
-    folds: Sequence[Step] = ()
+    __slots__ = ("done", "folds", "readers", "signal", "slot")
+
+    def __init__(self, slot: int) -> None:
+        self.slot = slot
+        self.signal = self.done = False
+        self.readers: Sequence[_Transfer] = ()  # sends that must finish before the folds
+        self.folds: Sequence[Step] = ()
 
 
-@dataclass(eq=False)
 class _Atom:
     """A stretch of a buffer that every step takes whole or not at all."""
 
-    span: Span
-    stand_in: Span | None = None  # the piece of input that it is a copy of, not yet made
-    writer: _Transfer | None = None
-    readers: list[list[_Transfer]] = field(default_factory=list)
+    __slots__ = ("readers", "span", "stand_in", "writer")
+
+    def __init__(self, span: Span) -> None:
+        self.span = span
+        self.stand_in: Span | None = None  # the piece of input that it is a copy of, not yet made
+        self.writer: _Transfer | None = None
+        self.readers: list[list[_Transfer]] = []
 
 
-class _FanOut(NamedTuple):
-    source: tuple[Span, ...]
-    spans: tuple[Span, ...]
-    transfers: list[_Transfer]
+class _FanOut:
+    """Sends of one region in a row share their bookkeeping: a flat tree's root would else take p^2 time."""
+
+    __slots__ = ("source", "spans", "transfers")
+
+    def __init__(self, source: tuple[Span, ...], spans: tuple[Span, ...]) -> None:
+        self.source, self.spans = source, spans
+        self.transfers: list[_Transfer] = []
 
 
 def lower(actions: Sequence[Action], rulers: Sequence[int], displaced: bool) -> Program:
@@ -75,9 +94,12 @@ class _Lowering:
         for action in actions:
             for buffer, lo, hi in action.source + action.target:
                 cuts[buffer].update((lo, hi))
-        ordered = {buffer: sorted(points) for buffer, points in cuts.items() if buffer != INPUT}
-        self.index = {buffer: {at: i for i, at in enumerate(points)} for buffer, points in ordered.items()}
-        self.table = {b: [_Atom(Span(b, *ends)) for ends in pairwise(at)] for b, at in ordered.items()}
+        self.index: dict[int, dict[int, int]] = {}
+        self.table: dict[int, list[_Atom]] = {}
+        for buffer in cuts.keys() - {INPUT}:
+            points = sorted(cuts[buffer])
+            self.index[buffer] = dict(zip(points, range(len(points))))
+            self.table[buffer] = [_Atom(Span(buffer, lo, hi)) for lo, hi in pairwise(points)]
         self.displaced = displaced
         self.steps: list[Step] = []
         self.in_flight: dict[_Transfer, None] = {}
@@ -90,36 +112,41 @@ class _Lowering:
     # One method for each verb of an Action.
 
     def send(self, action: Action) -> None:
-        # Sends of one region in a row share their bookkeeping: a flat tree's root would else take p^2 time.
-        if self.fan_out is None or self.fan_out.source != action.source:
-            if len(action.source) == 1 and len(self.read(action.source)) > 1:
-                self.make_copies(self.atoms(action.source))  # cheaper than packing all of the message
-            self.fan_out = _FanOut(action.source, tuple(self.contiguous(self.read(action.source))), [])
-            for atom in self.atoms(action.source):
+        fan_out = self.fan_out
+        if fan_out is None or fan_out.source != action.source:
+            places, atoms = self.read(action.source), self.atoms(action.source)
+            if len(places) > 1 and len(action.source) == 1:
+                self.make_copies(atoms)  # cheaper than packing all of the message
+                places = action.source
+            fan_out = self.fan_out = _FanOut(action.source, self.contiguous(places))
+            for atom in atoms:
                 if atom.stand_in is None:
-                    atom.readers.append(self.fan_out.transfers)
-        self.fan_out.transfers.extend(self.start(Opcode.SEND, action, self.fan_out.spans))
+                    atom.readers.append(fan_out.transfers)
+        if action.amount > 0:
+            fan_out.transfers.append(self.start(SEND, action.peer, fan_out.spans, limit=action.amount))
+        fan_out.transfers.append(self.start(SEND, action.peer, fan_out.spans, skip=action.amount))
 
     def recv(self, action: Action) -> None:
-        atoms = self.overwrite(action.target)
-        *first, last = self.start(Opcode.RECV, action, self.contiguous(action.target))
-        self.settle(*first)
-        last.signal = not action.target
+        atoms, spans = self.overwrite(action.target), self.contiguous(action.target)
+        first = self.start(RECV, action.peer, spans, limit=action.amount) if action.amount > 0 else None
+        transfer = self.start(RECV, action.peer, spans, skip=action.amount)
+        if first:
+            self.settle(first)
+        transfer.signal = not spans
         for atom in atoms:
-            atom.writer = last
+            atom.writer = transfer
 
     def recv_reduce(self, action: Action) -> None:
-        ours = Region(self.read(action.target))
-        atoms = list(self.writable(action.target))
+        ours, atoms = self.read(action.target), self.writable(action.target)
         # A target that is still a copy to be made is free memory: the message can land right there.
         direct = len(action.target) == 1 and all(atom.stand_in for atom in atoms)
-        (transfer,) = self.start(Opcode.RECV, action, action.target, 0 if direct else TO_INBOX)
-        transfer.readers = [reader for atom in atoms for reader in chain(*atom.readers)]
+        transfer = self.start(RECV, action.peer, action.target, flags=0 if direct else TO_INBOX)
+        transfer.readers = [reader for atom in atoms for sends in atom.readers for reader in sends]
         transfer.folds = folds = []
-        for mine, target in pair_up(ours, Region(action.target)):
-            theirs = target if direct else target._replace(buffer=INBOX)
-            operands = (theirs, mine) if action.source_first else (mine, theirs)
-            folds += self.local(Opcode.REDUCE, *operands, target, slot=transfer.slot)
+        for mine, target in pair_up(ours, action.target):
+            theirs = target if direct else Span(INBOX, target.lo, target.hi)
+            operands = (theirs, mine, target) if action.source_first else (mine, theirs, target)
+            folds += self.local(REDUCE, operands, transfer.slot)
         for atom in atoms:
             atom.stand_in, atom.writer, atom.readers = None, transfer, []
 
@@ -131,17 +158,17 @@ class _Lowering:
             for atom in atoms:
                 atom.stand_in = Span(INPUT, atom.span.lo + shift, atom.span.hi + shift)
             return
-        for source, target in pair_up(Region(sources), Region(action.target)):
-            self.steps += self.local(Opcode.COPY, source, target)
+        for operands in pair_up(sources, action.target):
+            self.steps += self.local(COPY, operands)
 
     def reduce(self, action: Action) -> None:
-        sources, olds = Region(self.read(action.source)), Region(self.read(action.target))
+        sources, olds = self.read(action.source), self.read(action.target)
         self.overwrite(action.target)
         buffer, at, _ = action.target[0]
         for source, old in pair_up(sources, olds):
             target = Span(buffer, at, at + old.hi - old.lo)
-            operands = (source, old) if action.source_first else (old, source)
-            self.steps += self.local(Opcode.REDUCE, *operands, target)
+            operands = (source, old, target) if action.source_first else (old, source, target)
+            self.steps += self.local(REDUCE, operands)
             at = target.hi
 
     def wait(self, action: Action) -> None:
@@ -149,41 +176,45 @@ class _Lowering:
             self.settle(next(iter(self.in_flight)))
 
     def wait_signals(self, action: Action) -> None:
-        self.settle(*(transfer for transfer in self.in_flight if transfer.signal))
+        self.settle_all(transfer for transfer in self.in_flight if transfer.signal)
 
     def pipeline(self, action: Action, rest: Sequence[Action]) -> None:
         spans = self.pipeline_spans(rest)
-        self.settle(*self.in_flight)
+        self.settle_all(self.in_flight)
         for span in spans:
             if len(self.read([span])) > 1:  # segments of its pieces would not line up with its own
                 self.make_copies(self.atoms([span]))
         self.pipeline_start = len(self.steps)
-        self.steps.append(Step(Opcode.PIPELINE, self.line, slot=action.window, limit=action.amount))
+        self.steps.append(Step(PIPELINE, self.line, slot=action.window, limit=action.amount))
 
     def end(self, action: Action) -> None:
         assert self.pipeline_start is not None
-        self.settle(*self.in_flight)
+        self.settle_all(self.in_flight)
         start, self.pipeline_start = self.pipeline_start, None
         self.steps[start] = self.steps[start]._replace(skip=len(self.steps) - start - 1)
 
     def finish(self) -> list[Step]:
         self.make_copies(self.table.get(RESULT, ()))  # first, so that they overlap the last messages
-        self.settle(*(transfer for transfer in self.in_flight if transfer.folds))
-        self.settle(*self.in_flight)
+        self.settle_all(transfer for transfer in self.in_flight if transfer.folds)
+        self.settle_all(self.in_flight)
         return self.steps
 
     # Who is using which blocks.
 
-    def atoms(self, spans: Iterable[Span]) -> Iterator[_Atom]:
+    def atoms(self, spans: Iterable[Span]) -> list[_Atom]:
+        found: list[_Atom] = []
         for buffer, lo, hi in spans:
             if buffer == ABSENT:
                 raise ScheduleError("only the root knows the sizes of the other ranks' blocks")
             if buffer != INPUT:
-                yield from self.table[buffer][self.index[buffer][lo] : self.index[buffer][hi]]
+                index = self.index[buffer]
+                found += self.table[buffer][index[lo] : index[hi]]
+        return found
 
-    def writable(self, spans: Sequence[Span]) -> Iterator[_Atom]:
-        if any(span.buffer == INPUT for span in spans):
-            raise ScheduleError("the input is read-only; work on the result, or on a clone")
+    def writable(self, spans: Sequence[Span]) -> list[_Atom]:
+        for span in spans:
+            if span.buffer == INPUT:
+                raise ScheduleError("the input is read-only; work on the result, or on a clone")
         return self.atoms(spans)
 
     def read(self, spans: Sequence[Span]) -> tuple[Span, ...]:
@@ -192,27 +223,35 @@ class _Lowering:
         for span in spans:
             if span.buffer == INPUT:
                 places.append(span)
-            for atom in self.atoms([span]):
+                continue
+            for atom in self.atoms((span,)):
                 if atom.writer:
                     self.settle(atom.writer)
                 places.append(atom.stand_in or atom.span)
-        return Region(places).spans
+        return join(places) if len(places) > 1 else tuple(places)
 
     def overwrite(self, spans: Sequence[Span]) -> list[_Atom]:
         """Wait until no message uses these blocks."""
-        atoms = list(self.writable(spans))
+        atoms = self.writable(spans)
         for atom in atoms:
-            self.settle(*chain(*atom.readers), *filter(None, [atom.writer]), flags=BEFORE_OVERWRITE)
-            atom.stand_in, atom.writer, atom.readers = None, None, []
+            if atom.readers:
+                self.settle_all(chain(*atom.readers), BEFORE_OVERWRITE)
+                atom.readers = []
+            if atom.writer:
+                self.settle(atom.writer, BEFORE_OVERWRITE)
+            atom.stand_in = atom.writer = None
         return atoms
 
     def make_copies(self, atoms: Iterable[_Atom]) -> None:
-        pending = [atom for atom in atoms if atom.stand_in]
-        sources = Region(atom.stand_in for atom in pending if atom.stand_in)
-        for source, target in pair_up(sources, Region(atom.span for atom in pending)):
-            self.steps += self.local(Opcode.COPY, source, target)
-        for atom in pending:
-            atom.stand_in = None
+        sources, targets = [], []
+        for atom in atoms:
+            if atom.stand_in:
+                sources.append(atom.stand_in)
+                targets.append(atom.span)
+                atom.stand_in = None
+        if sources:
+            for operands in pair_up(join(sources), join(targets)):
+                self.steps += self.local(COPY, operands)
 
     def pipeline_spans(self, rest: Sequence[Action]) -> list[Span]:
         """The regions of a pipeline's body, once it is clear that its segments are independent."""
@@ -236,52 +275,67 @@ class _Lowering:
 
     # Emitting steps.
 
-    def start(self, opcode: Opcode, action: Action, spans: Sequence[Span], flags: int = 0) -> list[_Transfer]:
-        whole = Step(opcode, self.line, tuple(spans), peer=action.peer, flags=flags)
-        cut = action.amount
-        transfers = []
-        for step in (whole._replace(limit=cut), whole._replace(skip=cut)) if cut > 0 else (whole,):
-            transfer = _Transfer(self.free_slots.pop() if self.free_slots else self.slots)
-            self.slots = max(self.slots, transfer.slot + 1)
-            self.in_flight[transfer] = None
-            self.steps.append(step._replace(slot=transfer.slot))
-            transfers.append(transfer)
-        return transfers
+    def start(
+        self,
+        opcode: Opcode,
+        peer: int,
+        spans: tuple[Span, ...],
+        skip: int = 0,
+        limit: int = EVERYTHING,
+        flags: int = 0,
+    ) -> _Transfer:
+        if self.free_slots:
+            slot = self.free_slots.pop()
+        else:
+            slot = self.slots
+            self.slots += 1
+        transfer = _Transfer(slot)
+        self.in_flight[transfer] = None
+        self.steps.append(Step(opcode, self.line, spans, slot, peer, skip, limit, flags))
+        return transfer
 
-    def settle(self, *transfers: _Transfer, flags: int = 0) -> None:
-        for transfer in transfers:
-            if not transfer.done:
-                transfer.done = True
-                del self.in_flight[transfer]
-                self.steps.append(Step(Opcode.WAIT, self.line, slot=transfer.slot, flags=flags))
-                self.settle(*transfer.readers, flags=BEFORE_OVERWRITE)
-                self.steps += transfer.folds
-                self.free_slots.append(transfer.slot)
+    def settle(self, transfer: _Transfer, flags: int = 0) -> None:
+        if not transfer.done:
+            transfer.done = True
+            del self.in_flight[transfer]
+            self.steps.append(Step(WAIT, self.line, (), transfer.slot, 0, 0, EVERYTHING, flags))
+            for reader in transfer.readers:
+                self.settle(reader, BEFORE_OVERWRITE)
+            self.steps += transfer.folds
+            self.free_slots.append(transfer.slot)
 
-    def local(self, opcode: Opcode, *operands: Span, slot: int = 0) -> list[Step]:
-        pieces = zip(*map(by_block, operands), strict=True) if self.displaced else [operands]
-        return [Step(opcode, self.line, piece, slot) for piece in pieces]
+    def settle_all(self, transfers: Iterable[_Transfer], flags: int = 0) -> None:
+        for transfer in list(transfers):
+            self.settle(transfer, flags)
 
-    def contiguous(self, spans: Sequence[Span]) -> Sequence[Span]:
-        return [piece for span in spans for piece in by_block(span)] if self.displaced else spans
+    def local(self, opcode: Opcode, operands: tuple[Span, ...], slot: int = 0) -> list[Step]:
+        if not self.displaced:
+            return [Step(opcode, self.line, operands, slot)]
+        return [Step(opcode, self.line, piece, slot) for piece in zip(*map(by_block, operands), strict=True)]
+
+    def contiguous(self, spans: tuple[Span, ...]) -> tuple[Span, ...]:
+        return tuple(chain(*map(by_block, spans))) if self.displaced else spans
 
 
 def _allocate(steps: list[Step], slots: int, rulers: Sequence[int]) -> Program:
     """Give memory to just those stretches of scratch that the steps touch."""
+    touched = sorted({span for step in steps for span in step.spans if span.buffer >= FIRST_SCRATCH})
+    if not touched:
+        return Program(tuple(steps), slots, ())
     areas: list[Span] = []
-    for span in sorted({span for step in steps for span in step.spans if span.buffer >= FIRST_SCRATCH}):
-        if areas and areas[-1].buffer == span.buffer and span.lo <= areas[-1].hi:
-            areas[-1] = areas[-1]._replace(hi=max(span.hi, areas[-1].hi))
-        else:
+    moved: dict[Span, Span] = {}
+    for span in touched:
+        buffer, lo, hi = span
+        if not areas or areas[-1].buffer != buffer or areas[-1].hi < lo:
             areas.append(span)
-    starts = [area[:2] for area in areas]
-
-    def place(span: Span) -> Span:
-        if span.buffer < FIRST_SCRATCH:
-            return span
-        return Span(FIRST_SCRATCH + bisect_right(starts, span[:2]) - 1, span.lo, span.hi)
-
-    if areas:
-        steps = [step._replace(spans=tuple(map(place, step.spans))) for step in steps]
-    scratch = tuple(area._replace(buffer=rulers[area.buffer]) for area in areas)
-    return Program(tuple(steps), slots, scratch, tuple(area.buffer for area in areas))
+        elif areas[-1].hi < hi:
+            areas[-1] = Span(buffer, areas[-1].lo, hi)
+        if buffer != (number := FIRST_SCRATCH + len(areas) - 1):
+            moved[span] = Span(number, lo, hi)
+    for index, step in enumerate(steps if moved else ()):
+        if step.spans:
+            steps[index] = Step(
+                step.opcode, step.line, tuple(map(moved.get, step.spans, step.spans)), *step[3:]
+            )
+    scratch = tuple([Span(rulers[buffer], lo, hi) for buffer, lo, hi in areas])
+    return Program(tuple(steps), slots, scratch, tuple([area.buffer for area in areas]))

@@ -39,6 +39,7 @@ class Opcode(IntEnum):
     PIPELINE = 5
 
 
+SEND, RECV, WAIT, COPY, REDUCE, PIPELINE = Opcode
 Line = tuple[str, int]
 
 

@@ -6,8 +6,9 @@ bytes by its own counts, so one schedule serves them all.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, SupportsIndex
 
 FRACTION_BITS = 40
 BLOCK = 1 << FRACTION_BITS
@@ -36,13 +37,7 @@ class Region:
     __slots__ = ("spans",)
 
     def __init__(self, spans: Iterable[Span] = ()) -> None:
-        joined: list[Span] = []
-        for span in spans:
-            if joined and joined[-1].buffer == span.buffer and joined[-1].hi == span.lo:
-                joined[-1] = Span(span.buffer, joined[-1].lo, span.hi)
-            elif span.lo < span.hi:
-                joined.append(span)
-        self.spans = tuple(joined)
+        self.spans = join(spans)
 
     def split(self, parts: int) -> Blocks:
         """Cut into nearly equal parts. A buffer with a block for each of p ranks splits into just those."""
@@ -73,12 +68,12 @@ class Region:
 class Blocks:
     """The parts of a region. Indices wrap round as ranks do: `b[-1]`, `b[2:7]` (5 blocks), `b[[0, 4]]`."""
 
-    __slots__ = ("_parts", "_width", "whole")
+    __slots__ = ("_parts", "_whole", "_width")
 
     def __init__(self, whole: Region, parts: int) -> None:
-        self.whole = whole
+        self._whole = whole
         self._parts = parts
-        self._width = width(whole)
+        self._width = _width(whole.spans)
 
     def __len__(self) -> int:
         return self._parts
@@ -86,11 +81,12 @@ class Blocks:
     def __iter__(self) -> Iterator[Region]:
         return (self[index] for index in range(self._parts))
 
-    def __getitem__(self, which: int | slice | Iterable[int]) -> Region:
+    def __getitem__(self, which: SupportsIndex | slice | Iterable[SupportsIndex]) -> Region:
         if isinstance(which, int):
             return Region(self._run(which, 1))
         if not isinstance(which, slice):
-            return Region(span for index in which for span in self._run(index, 1))
+            indices = which if isinstance(which, Iterable) else [which]
+            return Region([span for index in indices for span in self._run(_integer(index), 1)])
         start = which.start or 0
         stop = self._parts if which.stop is None else which.stop
         if which.step not in (None, 1):
@@ -106,43 +102,73 @@ class Blocks:
         first %= parts
         if first + count > parts:
             return self._run(first, parts - first) + self._run(0, first + count - parts)
-        return _clip(self.whole, self._width * first // parts, self._width * (first + count) // parts)
+        start, stop = self._width * first // parts, self._width * (first + count) // parts
+        kept = []
+        for buffer, lo, hi in self._whole.spans:
+            if start < hi - lo:
+                kept.append(
+                    Span(buffer, lo + start if start > 0 else lo, lo + stop if lo + stop < hi else hi)
+                )
+            start -= hi - lo
+            stop -= hi - lo
+            if stop <= 0:
+                break
+        return kept
 
 
-def width(region: Region) -> int:
-    return sum(hi - lo for _, lo, hi in region.spans)
+def _integer(index: SupportsIndex) -> int:
+    try:
+        return index.__index__()
+    except AttributeError:
+        raise ScheduleError(f"a block's index must be an integer, not {index!r}: divide with //") from None
 
 
-def _clip(region: Region, start: int, stop: int) -> list[Span]:
-    kept = []
-    for buffer, lo, hi in region.spans:
-        if start < hi - lo and stop > 0:
-            kept.append(Span(buffer, lo + max(start, 0), min(hi, lo + stop)))
-        start -= hi - lo
-        stop -= hi - lo
-    return kept
+def join(spans: Iterable[Span]) -> tuple[Span, ...]:
+    """Merge the spans that run on into the next, and drop the empty ones."""
+    joined: list[Span] = []
+    last_buffer = last_hi = None
+    for span in spans:
+        buffer, lo, hi = span
+        if lo == last_hi and buffer == last_buffer:
+            joined[-1] = Span(buffer, joined[-1].lo, hi)
+        elif lo < hi:
+            joined.append(span)
+        else:
+            continue
+        last_buffer, last_hi = buffer, hi
+    return tuple(joined)
 
 
-def pair_up(first: Region, second: Region) -> Iterator[tuple[Span, Span]]:
+def _width(spans: Sequence[Span]) -> int:
+    width = 0
+    for _, lo, hi in spans:
+        width += hi - lo
+    return width
+
+
+def pair_up(first: Sequence[Span], second: Sequence[Span]) -> list[tuple[Span, Span]]:
     """Match two regions piece by piece, where they hold as many bytes whatever the count."""
-    if width(first) != width(second):
-        raise ScheduleError(f"{first} and {second} differ in size")
-    ours, theirs = list(reversed(first.spans)), list(reversed(second.spans))
+    if _width(first) != _width(second):
+        raise ScheduleError(f"{Region(first)} and {Region(second)} differ in size")
+    ours, theirs, pairs = [*first[::-1]], [*second[::-1]], []
     while ours:
         a, b = ours.pop(), theirs.pop()
         if (a.lo - b.lo) % BLOCK:
-            raise ScheduleError(f"{first} and {second} are different parts of a split, so may differ in size")
-        step = min(a.hi - a.lo, b.hi - b.lo)
-        yield Span(a.buffer, a.lo, a.lo + step), Span(b.buffer, b.lo, b.lo + step)
-        for rest, span in ((ours, a), (theirs, b)):
-            if span.lo + step < span.hi:
-                rest.append(Span(span.buffer, span.lo + step, span.hi))
+            both = f"{Region(first)} and {Region(second)}"
+            raise ScheduleError(f"{both} are different parts of a split, so may differ in size")
+        excess = (a.hi - a.lo) - (b.hi - b.lo)
+        if excess > 0:
+            ours.append(Span(a.buffer, a.hi - excess, a.hi))
+            a = Span(a.buffer, a.lo, a.hi - excess)
+        elif excess < 0:
+            theirs.append(Span(b.buffer, b.hi + excess, b.hi))
+            b = Span(b.buffer, b.lo, b.hi + excess)
+        pairs.append((a, b))
+    return pairs
 
 
-def by_block(span: Span) -> Iterator[Span]:
+def by_block(span: Span) -> list[Span]:
     """Cut a span where one block ends and the next begins."""
     buffer, lo, hi = span
-    while lo < hi:
-        end = min(hi, (lo // BLOCK + 1) * BLOCK)
-        yield Span(buffer, lo, end)
-        lo = end
+    cuts = range((lo // BLOCK + 1) * BLOCK, hi, BLOCK)
+    return [Span(buffer, start, stop) for start, stop in pairwise([lo, *cuts, hi])] if cuts else [span]

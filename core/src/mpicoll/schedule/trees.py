@@ -4,9 +4,21 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+__all__ = [
+    "Tree",
+    "binary",
+    "binomial",
+    "binomial_span",
+    "chains",
+    "double_binary",
+    "flat",
+    "in_order_binary",
+    "knomial",
+]
+
 
 class Tree(NamedTuple):
-    """One rank's place in a tree. Children come with the smallest subtree first."""
+    """One rank's place in a tree. Children come in the order to fold them: small subtrees first."""
 
     parent: int | None
     children: tuple[int, ...]
@@ -37,6 +49,7 @@ def knomial(rank: int, size: int, root: int = 0, radix: int = 2) -> Tree:
 
 
 def binomial(rank: int, size: int, root: int = 0) -> Tree:
+    """The `knomial` tree of radix 2."""
     return knomial(rank, size, root, 2)
 
 

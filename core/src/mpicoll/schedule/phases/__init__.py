@@ -12,10 +12,7 @@ from .circular import (
     ring_reduce_scatter,
 )
 from .halving import (
-    doubling_allgather,
-    doubling_gather,
     fold_pairs,
-    halving_reduce_scatter,
     power_of_two_ranks,
     power_of_two_shares,
     rabenseifner_allreduce,
@@ -42,11 +39,8 @@ __all__ = [
     "circulant_reduce_scatter",
     "dissemination_barrier",
     "distances",
-    "doubling_allgather",
-    "doubling_gather",
     "doubling_scan",
     "fold_pairs",
-    "halving_reduce_scatter",
     "hand_over",
     "joined",
     "linear_allgather",

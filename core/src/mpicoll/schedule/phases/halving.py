@@ -24,7 +24,7 @@ def fold_pairs(s: Schedule, vector: Region) -> list[int]:
 
 
 def unfold_pairs(s: Schedule, region: Region) -> None:
-    """In each of those pairs, the even rank sends the odd one a region."""
+    """In each pair of `fold_pairs`, the even rank sends the odd one a region."""
     if s.rank < _paired(s.size):
         hand_over(s, region, source=s.rank & ~1, to=s.rank | 1)
 
@@ -36,7 +36,7 @@ def power_of_two_shares(s: Schedule) -> Iterator[tuple[Schedule | None, Callable
     Yields that group (None to a resting rank) and `shares(member, width)`: the blocks owed to the aligned run
     of `width` members that holds `member`.
     """
-    members = fold_pairs(s, s.blocks.whole)
+    members = fold_pairs(s, s.blocks._whole)
     starts = [*members, s.size]
 
     def shares(member: int, width: int) -> Region:
@@ -77,22 +77,22 @@ def _halvings(s: Schedule) -> Iterator[tuple[int, Region, Region]]:
         yield s.rank ^ distance, window, halves[not upper]
 
 
-def halving_reduce_scatter(s: Schedule) -> None:
+def _halving_reduce_scatter(s: Schedule) -> None:
     """On a power of two of ranks: leave each with one finished p-th of the result."""
     for partner, ours, theirs in _halvings(s):
         s.send(theirs, to=partner)
         s.recv_reduce(ours, source=partner)
 
 
-def doubling_allgather(s: Schedule) -> None:
-    """Replay `halving_reduce_scatter` backwards, so that every rank has every piece."""
+def _doubling_allgather(s: Schedule) -> None:
+    """Replay `_halving_reduce_scatter` backwards, so that every rank has every piece."""
     for partner, ours, theirs in reversed(list(_halvings(s))):
         s.send(ours, to=partner)
         s.recv(theirs, source=partner)
 
 
-def doubling_gather(s: Schedule) -> None:
-    """Replay `halving_reduce_scatter` backwards, but only towards the root."""
+def _doubling_gather(s: Schedule) -> None:
+    """Replay `_halving_reduce_scatter` backwards, but only towards the root."""
     for partner, ours, theirs in reversed(list(_halvings(s))):
         if (s.rank ^ s.root) & (s.rank ^ partner):
             s.send(ours, to=partner)
@@ -101,16 +101,16 @@ def doubling_gather(s: Schedule) -> None:
 
 
 def rabenseifner_allreduce(s: Schedule) -> None:
-    """Reduce-scatter by recursive halving, then allgather: 2 log p steps, under 2n bytes a rank."""
+    """Reduce-scatter by recursive halving, then allgather: 2 log p steps, and under 2n bytes if p = p'."""
     with power_of_two_ranks(s) as group:
         if group:
-            halving_reduce_scatter(group)
-            doubling_allgather(group)
+            _halving_reduce_scatter(group)
+            _doubling_allgather(group)
 
 
 def rabenseifner_reduce(s: Schedule) -> None:
-    """Reduce-scatter by recursive halving, then a binomial gather: 2 log p steps, under 2n bytes a rank."""
+    """Reduce-scatter by recursive halving, then a gather: 2 log p steps, and under 2n bytes if p = p'."""
     with power_of_two_ranks(s, root=s.root) as group:
         if group:
-            halving_reduce_scatter(group)
-            doubling_gather(group)
+            _halving_reduce_scatter(group)
+            _doubling_gather(group)

@@ -24,7 +24,8 @@ def linear_exscan(s: Schedule) -> None:
 
 
 def doubling_scan(s: Schedule, *, inclusive: bool) -> None:
-    """Before the step at distance d, `total` is the sum of this rank's aligned group of d ranks."""
+    """A scan, or unless `inclusive` an exscan, by swapping totals at distance 1, 2, 4..."""
+    # Before the step at distance d, `total` is the sum of this rank's aligned group of d ranks.
     total, arrived = s.clone(s.input), s.scratch(s.input)
     begun = inclusive
     for distance in distances(s.size):

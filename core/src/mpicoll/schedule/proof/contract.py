@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
+from ..cases import Case
 from ..collectives import COLLECTIVES, Collective
 from ..program import Ruler
-from .cases import Case
 from .values import STRIDE, UNWRITTEN
 
 
@@ -21,13 +22,27 @@ class Counts(NamedTuple):
         return self.items + (rank + 2 * block + rank * block // 2 + rank // 3) % 3
 
 
+class Marks(dict[int, int]):
+    """Maps a position to the number of items before it."""
+
+    def __init__(self, sizes: int | tuple[int, ...]) -> None:
+        self._ruler = Ruler(sizes)
+
+    def __missing__(self, position: int) -> int:
+        items = self[position] = self._ruler.at(position)
+        return items
+
+
+_marks = lru_cache(256)(Marks)  # most ranks of a call ask for the same positions
+
+
 class Buffer(NamedTuple):
     """A stretch of memory. Under IN_PLACE, two buffers share theirs."""
 
     memory: list[int]
     start: int
     stop: int
-    ruler: Ruler
+    marks: Marks
 
     def read(self) -> list[int]:
         return self.memory[self.start : self.stop]
@@ -58,8 +73,8 @@ def _numbered(rank: int, sizes: Sequence[int]) -> list[range]:
 
 
 def _buffer(memory: list[int], sizes: Sequence[int], uneven: bool, start: int = 0) -> Buffer:
-    ruler = Ruler(sizes if uneven and len(sizes) != 1 else sizes[0] if sizes else 0)
-    return Buffer(memory, start, start + sum(sizes), ruler)
+    marks = _marks(tuple(sizes) if uneven and len(sizes) != 1 else sizes[0] if sizes else 0)
+    return Buffer(memory, start, start + sum(sizes), marks)
 
 
 def _reduction(case: Case, form: Collective, counts: Counts, rank: int) -> Contract:
@@ -72,7 +87,7 @@ def _reduction(case: Case, form: Collective, counts: Counts, rank: int) -> Contr
         sizes = []
     if form.name in ("scan", "exscan"):
         operands = range(rank + (form.name == "scan"))
-    vector = list(chain(*_numbered(rank, sizes)))
+    vector = list(range(rank * STRIDE, rank * STRIDE + sum(sizes)))
     has_result = shape.is_root or not form.rooted
     result = _buffer(vector if shape.in_place else [UNWRITTEN] * length, [length] * has_result, False)
     if not (has_result and operands):

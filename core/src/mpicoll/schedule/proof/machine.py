@@ -9,18 +9,31 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ..cases import Case
 from ..collectives import COLLECTIVES
 from ..opening import stand_ins
-from ..program import BEFORE_OVERWRITE, EVERYTHING, TO_INBOX, Opcode, Program, Step
+from ..program import (
+    BEFORE_OVERWRITE,
+    COPY,
+    EVERYTHING,
+    PIPELINE,
+    RECV,
+    REDUCE,
+    SEND,
+    TO_INBOX,
+    WAIT,
+    Opcode,
+    Program,
+    Step,
+)
 from ..regions import BLOCK, FIRST_SCRATCH, INBOX, Region, Span
-from .cases import Case
-from .contract import Contract
+from .contract import Contract, Marks
 from .faults import Kind, Refuted, Site
 from .values import UNWRITTEN, Values
 
-SEND, RECV, WAIT, COPY, REDUCE, PIPELINE = Opcode
 Place = tuple[list[int], int, int]  # memory, start, stop
 Task = Iterator["Event"]
+Framing = tuple[int, ...]  # what both ends of a message must agree on, beside its size
 
 
 class Cuts(NamedTuple):
@@ -41,16 +54,17 @@ class Event:
 class Message(Event):
     """One end of a message. While a receive is in flight, its places hold a mark of its own."""
 
-    __slots__ = ("contents", "framing", "heard", "index", "other", "places", "rank", "step", "waited_at")
-    places: list[Place]
-    contents: list[int]
-    heard: int
-    other: Message
+    __slots__ = ("arrived", "contents", "framing", "heard", "index", "places", "rank", "step", "waited_at")
+    arrived: list[int]
     waited_at: Step
 
-    def __init__(self, rank: int, index: int, step: Step, framing: tuple[int, ...]) -> None:
+    def __init__(
+        self, rank: Rank, index: int, step: Step, framing: Framing, places: list[Place], contents: list[int]
+    ) -> None:
         self.done, self.waiter = False, None
-        self.rank, self.index, self.step, self.framing = rank, index, step, framing
+        self.rank, self.index, self.step, self.framing = rank.number, index, step, framing
+        self.places, self.contents = places, contents
+        self.heard = rank.heard  # a receive takes over the sender's
 
     @property
     def site(self) -> Site:
@@ -63,15 +77,16 @@ class Rank(dict[Span, Place]):
     def __init__(self, number: int, program: Program, contract: Contract, case: Case) -> None:
         self.number, self.program, self.peers = number, program, case.peers(number)
         self.heard = 1 << number  # the ranks that it knows to have entered the call
-        self.writes: list[tuple[Place, int]] = []
+        self.writes: list[tuple[list[Place], int]] = []  # and by which instruction
         self.waiting: dict[int, Message] = {}  # by lane
         self._shape = case.shapes[number]
         self._displaced = COLLECTIVES[case.shapes[0].collective].displaced
-        self._rulers = contract.input.ruler, contract.result.ruler
-        self._buffers = [contract.input[:3], contract.result[:3]]
-        for model in program.scratch:
-            start, stop = program.locate(model, self._rulers)
-            self._buffers.append(([UNWRITTEN] * (stop - start), 0, stop - start))
+        # For each buffer: its memory, where position 0 would lie in that, and its end.
+        self._buffers: list[tuple[list[int], int, int, Marks]] = [contract.input, contract.result]
+        for model, lo, hi in program.scratch:
+            marks = self._buffers[model][-1]
+            items = marks[hi] - marks[lo]
+            self._buffers.append(([UNWRITTEN] * items, -marks[lo], items, marks))
 
     def name(self, *spans: Span) -> str:
         """What the author calls this memory, even where scratch stands in for it."""
@@ -80,12 +95,12 @@ class Rank(dict[Span, Place]):
         return Region(spans)._describe({buffer: names.get(origin, "scratch") for buffer, origin in origins})
 
     def __missing__(self, span: Span) -> Place:
-        memory, origin, end = self._buffers[span.buffer]
-        start, stop = self.program.locate(span, self._rulers)
-        apart = self._displaced and span.buffer < FIRST_SCRATCH and span.lo // BLOCK < (span.hi - 1) // BLOCK
-        if apart or origin + stop > end:
+        buffer, lo, hi = span
+        memory, origin, end, marks = self._buffers[buffer]
+        start, stop = origin + marks[lo], origin + marks[hi]
+        if stop > end or (self._displaced and buffer < FIRST_SCRATCH and lo // BLOCK < (hi - 1) // BLOCK):
             raise Refuted(Kind.INVALID, Site(self.number), f"{self.name(span)} is not one run of its memory")
-        place = self[span] = memory, origin + start, origin + stop
+        place = self[span] = memory, start, stop
         return place
 
 
@@ -96,7 +111,7 @@ class Machine:
         self.ranks = [Rank(number, *each, case) for number, each in enumerate(zip(programs, contracts))]
         self.values = Values(len(programs))
         self._cuts = cuts
-        self._unmatched: dict[tuple[int, int, int], deque[Message]] = defaultdict(deque)
+        self._unmatched: dict[tuple[int, int, int], list[Message]] = defaultdict(list)
         self._ready: deque[Task] = deque()
         self._mark = UNWRITTEN
 
@@ -120,6 +135,7 @@ class Machine:
         slots: dict[int, Message] = {}
         inboxes: dict[int, list[int]] = {}
         framing = (pipeline.limit, pipeline.slot) if pipeline else ()
+        segment_end = offset + self._cuts.segment
         for index in indices:
             if index < resume:
                 continue
@@ -137,14 +153,18 @@ class Machine:
                 resume = index + 1 + step.skip
                 yield from self._pipeline(rank, step, range(index + 1, resume))
                 continue
-            places = [rank[span] for span in step.spans if span.buffer != INBOX]
-            if pipeline:
-                places = [_clip([place], offset, self._cuts.segment)[0] for place in places]
+            places = []
+            for span in step.spans:
+                if span.buffer != INBOX:
+                    memory, start, stop = place = rank[span]
+                    if pipeline:
+                        place = memory, min(stop, start + offset), min(stop, start + segment_end)
+                    places.append(place)
             if opcode is COPY or opcode is REDUCE:
                 self._compute(rank, index, places, inboxes)
             elif step.slot in slots:
                 raise Refuted(Kind.INVALID, Site(rank.number, index), "its slot is still in use")
-            elif message := self._start(rank, Message(rank.number, index, step, framing), places, lane):
+            elif message := self._start(rank, index, step, framing, places, lane):
                 slots[step.slot] = message
         for message in slots.values():
             raise Refuted(Kind.IN_FLIGHT, message.site, f"{self._name(message)} is never waited for")
@@ -163,30 +183,32 @@ class Machine:
         self._ready += (advance(lane, end) for lane, end in enumerate(ends))
         yield from (end for end in ends if not end.done)
 
-    def _start(self, rank: Rank, message: Message, places: list[Place], lane: int) -> Message | None:
-        step, peer = message.step, rank.peers[message.step.peer]
-        if step.skip or step.limit < EVERYTHING:
+    def _start(
+        self, rank: Rank, index: int, step: Step, framing: Framing, places: list[Place], lane: int
+    ) -> Message | None:
+        opcode, _, spans, _, peer, skip, limit, flags = step
+        if skip or limit < EVERYTHING:
             first = self._cuts.first
-            places = _clip(places, first, EVERYTHING) if step.skip else _clip(places, 0, first)
-            message.framing = (step.skip, step.limit, 0)
+            places = _clip(places, first, EVERYTHING) if skip else _clip(places, 0, first)
+            framing = skip, limit, 0
         contents = _read(places)
-        if step.spans and not contents:
+        if spans and not contents:
             return None
-        if step.opcode is SEND:
+        message = Message(rank, index, step, framing, places, contents)
+        if opcode is SEND:
             if contents and min(contents) < 0:
                 raise _not_data(contents, message.site, self._name(message))
-            queue = self._unmatched[rank.number, peer, lane]
+            queue = self._unmatched[rank.number, rank.peers[peer], lane]
         else:
-            if step.flags & TO_INBOX:
-                places = []
+            if flags & TO_INBOX:
+                message.places = []
             elif contents:
                 self._mark -= 1
-                contents = [self._mark] * len(contents)
-                _write(places, contents)
-            queue = self._unmatched[peer, rank.number, lane]
-        message.places, message.contents, message.heard = places, contents, rank.heard
-        if queue and queue[0].step.opcode is not step.opcode:
-            self._match(queue.popleft(), message)
+                message.contents = [self._mark] * len(contents)
+                _write(places, message.contents)
+            queue = self._unmatched[rank.peers[peer], rank.number, lane]
+        if queue and queue[0].step.opcode is not opcode:
+            self._match(queue.pop(0), message)
         else:
             queue.append(message)
         return message
@@ -197,7 +219,8 @@ class Machine:
             why = why if early.framing == late.framing else "their segments, windows or first parts differ"
             theirs = f"rank {early.rank}'s {self._name(early)} (line {early.step.line[1]})"
             raise Refuted(Kind.UNMATCHED, late.site, f"{self._name(late)} meets {theirs}: {why}")
-        early.other, late.other, late.done = late, early, True
+        send, receive = (early, late) if early.step.opcode is SEND else (late, early)
+        receive.arrived, receive.heard, late.done = send.contents, send.heard, True
         self._complete(early)
 
     def _complete(self, event: Event) -> None:
@@ -211,12 +234,12 @@ class Machine:
             raise Refuted(Kind.IN_FLIGHT, message.site, f"{self._name(message)} is written before it ends")
         if step.opcode is RECV:
             # Only receives count: a library that buffers may end a send before the peer has entered.
-            rank.heard |= message.other.heard
+            rank.heard |= message.heard
             if step.flags & TO_INBOX:
-                inboxes[step.slot] = message.other.contents
+                inboxes[step.slot] = message.arrived
             else:
-                _write(places, message.other.contents)
-                rank.writes += [(place, message.index) for place in places]
+                _write(places, message.arrived)
+                rank.writes.append((places, message.index))
 
     def _compute(self, rank: Rank, index: int, places: list[Place], inboxes: dict[int, list[int]]) -> None:
         step, site = rank.program.steps[index], Site(rank.number, index)
@@ -234,7 +257,7 @@ class Machine:
                 raise _not_data(operand, site, f"{step.opcode.name.lower()} of {rank.name(span)}")
         left, right = operands[0], operands[-1]
         memory[start:stop] = left if step.opcode is COPY else self.values.combine(left, right, site)
-        rank.writes.append((target, index))
+        rank.writes.append(([target], index))
 
     def _why_stuck(self) -> Refuted:
         """Follow who waits for whom, to a message that nobody will match or round a cycle."""

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..algorithm import Algorithm
+from ..cases import SMALL, Case, cases, variants
 from ..collectives import COLLECTIVES, Order, Shape
-from ..program import Line, Opcode, Program
-from ..regions import BLOCK, INBOX, ScheduleError
-from .cases import SMALL, Case, cases, variants
+from ..program import PIPELINE, WAIT, Line, Program, Step
+from ..regions import BLOCK, ScheduleError
 from .contract import Counts, contracts
 from .faults import Fault, Kind, Refuted, Site
 from .machine import Cuts, Machine
@@ -27,7 +27,6 @@ _MOST_ITEMS = 1 << 12
 class Proof(NamedTuple):
     """`cases` counts the calls that the algorithm accepted and got right; `fault` is None if that was all."""
 
-    algorithm: Algorithm
     cases: int
     fault: Fault | None
 
@@ -50,10 +49,10 @@ def prove(algorithm: Algorithm, ranks: Iterable[int] | None = None, *, thorough:
                     proved += _prove_case(variant, case, built, everything, notes)
                 except Refuted as refuted:
                     program = built.get(case.shapes[refuted.site.rank])
-                    return Proof(algorithm, proved, _fault(refuted, algorithm, program, size, notes))
+                    return Proof(proved, _fault(refuted, algorithm, program, size, notes))
                 if size <= 32 and case.shapes[0] in built:
                     steps = sum(len(built[shape].steps) for shape in case.shapes)
-    return Proof(algorithm, proved, None)
+    return Proof(proved, None)
 
 
 def _prove_case(
@@ -65,7 +64,7 @@ def _prove_case(
         return False
     for rank, shape in enumerate(case.shapes):
         if shape not in built:
-            built[shape] = _build(algorithm, shape._replace(order=order), rank)
+            built[shape] = _build(algorithm, _under(order, shape), rank)
     programs = [built[shape] for shape in case.shapes]
     notes.append("")
     for counts, cuts, notes[-1] in _trials(case, programs, everything):
@@ -79,12 +78,16 @@ def _prove_case(
 def _strictest_order(algorithm: Algorithm, case: Case) -> Order | None:
     """A schedule cannot see the order, so what is right for a stricter one is right for the others."""
     for order in reversed(Order) if COLLECTIVES[algorithm.collective].reduces else [Order.ANY]:
-        serves = [not algorithm.lacks(shape._replace(order=order)) for shape in case.shapes]
+        serves = [not algorithm.lacks(_under(order, shape)) for shape in case.shapes]
         if all(serves):
             return order
         if any(serves):
             raise Refuted(Kind.INVALID, Site(serves.index(False)), "its needs hold on some ranks only")
     return None
+
+
+def _under(order: Order, shape: Shape) -> Shape:
+    return shape if shape.order is order else shape._replace(order=order)
 
 
 def _build(algorithm: Algorithm, shape: Shape, rank: int) -> Program:
@@ -101,11 +104,11 @@ def _build(algorithm: Algorithm, shape: Shape, rank: int) -> Program:
 
 def _trials(case: Case, programs: Sequence[Program], everything: bool) -> Iterator[tuple[Counts, Cuts, str]]:
     """First a count at which no piece is empty and the pieces differ in size; then the degenerate ones."""
-    spans = {span for program in programs for step in program.steps for span in step.spans}
-    narrowest = min((hi - lo for buffer, lo, hi in spans if buffer != INBOX), default=BLOCK)
+    steps = [step for program in programs for step in program.steps]
+    narrowest = min([hi - lo for step in steps for _, lo, hi in step.spans], default=BLOCK)
     pieces = min(-(-BLOCK // narrowest), _MOST_ITEMS)
     items, segment = pieces + pieces // 2 + 1, 1
-    if widths := list(_pipelined(programs)):
+    if widths := _pipelined(steps):
         # Enough segments for a lane to be used twice, the last of them short.
         widest = max(width for width, _ in widths)
         segments = max(window for _, window in widths) + 1 if everything else 2
@@ -123,24 +126,26 @@ def _trials(case: Case, programs: Sequence[Program], everything: bool) -> Iterat
         yield Counts(1), Cuts(), "1 item"
 
 
-def _pipelined(programs: Sequence[Program]) -> Iterator[tuple[int, int]]:
+def _pipelined(steps: Sequence[Step]) -> list[tuple[int, int]]:
     """The width of each operand in a pipeline, and the pipeline's window."""
-    for program in programs:
-        for index, step in enumerate(program.steps):
-            if step.opcode is Opcode.PIPELINE:
-                for inner in program.steps[index + 1 : index + 1 + step.skip]:
-                    yield from ((hi - lo, step.slot) for _, lo, hi in inner.spans)
+    starts = [(index + 1, step) for index, step in enumerate(steps) if step.opcode is PIPELINE]
+    return [
+        (hi - lo, pipeline.slot)
+        for start, pipeline in starts
+        for step in steps[start : start + pipeline.skip]
+        for _, lo, hi in step.spans
+    ]
 
 
 def _fault(
     refuted: Refuted, algorithm: Algorithm, program: Program | None, size: int, notes: list[str]
 ) -> Fault:
     rank, index = refuted.site
-    code = getattr(algorithm.function, "__code__", None)
+    code = getattr(algorithm._function, "__code__", None)
     line: Line = (code.co_filename, code.co_firstlineno) if code else ("?", 0)
     step = None
     if program and index is not None:
-        visible = [s for s in program.steps[: index + 1] if s.opcode not in (Opcode.WAIT, Opcode.PIPELINE)]
+        visible = [s for s in program.steps[: index + 1] if s.opcode not in (WAIT, PIPELINE)]
         step, line = len(visible), visible[-1].line
     if algorithm.collective == "barrier":
         notes = [note for note in notes if not note.endswith("items")]

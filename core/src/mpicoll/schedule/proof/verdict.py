@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from ..cases import Case
 from ..collectives import Order
-from .cases import Case
 from .contract import Contract
 from .faults import Kind, Refuted, Site
 from .machine import Machine, Rank
@@ -89,7 +89,8 @@ def _first_difference(found: list[int], expected: list[int]) -> tuple[int, int, 
 
 
 def _last_write(rank: Rank, contract: Contract, item: int) -> Site:
-    for (memory, start, stop), index in reversed(rank.writes):
-        if memory is contract.result.memory and start <= contract.result.start + item < stop:
-            return Site(rank.number, index)
+    for places, index in reversed(rank.writes):
+        for memory, start, stop in places:
+            if memory is contract.result.memory and start <= contract.result.start + item < stop:
+                return Site(rank.number, index)
     return Site(rank.number)

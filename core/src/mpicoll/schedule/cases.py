@@ -1,4 +1,4 @@
-"""The calls that an algorithm is proved for."""
+"""The calls that an algorithm is proved for, and the one that its costs are given for."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from itertools import cycle, product
 from random import Random
 from typing import NamedTuple
 
-from ..algorithm import Algorithm
-from ..collectives import COLLECTIVES, ROOT_BESIDE, ROOT_HERE, Shape
+from .algorithm import Algorithm
+from .collectives import COLLECTIVES, ROOT_BESIDE, ROOT_HERE, Shape
 
 #: Up to this many ranks, every root, split into two groups and option is tried. Above it, a sample.
 SMALL = 9
