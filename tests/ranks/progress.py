@@ -78,6 +78,16 @@ def calls_advance_while_a_rank_holds_the_gil(comm):
     assert is_right()
 
 
+@on(2)
+def waitall_takes_null_requests_beside_unfinished_ones(comm):
+    for op in (MPI.SUM, MPI.MAX):  # native hands the second down
+        first, total = comm.Ibarrier(), np.array([comm.rank + 1.0])
+        first.Wait()
+        time.sleep(0.05 * comm.rank)
+        MPI.Request.Waitall([first, comm.Iallreduce(MPI.IN_PLACE, total, op), MPI.REQUEST_NULL])
+        assert total[0] == (3 if op == MPI.SUM else 2)
+
+
 @on(3)
 def a_wildcard_receive_gets_only_the_users_message(comm):
     pending, status = comm.Irecv(inbox := np.zeros(100), MPI.ANY_SOURCE, MPI.ANY_TAG), MPI.Status()

@@ -59,7 +59,7 @@ class Wire:
         self.hosts: list[str] = []
         self.progresses_alone = False
         self.components: Sequence[Any] = ()  # those that all its processes agreed on
-        self._tag_bound = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB) or 32767
+        self._tag_bound = library.tag_bound()
         self._free_tags: list[int] = []
         self._next_tag = self._leases = 0
 

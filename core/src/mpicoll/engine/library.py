@@ -22,6 +22,11 @@ def loopback() -> MPI.Intracomm:
     return comm
 
 
+@cache
+def tag_bound() -> int:
+    return MPI.COMM_WORLD.Get_attr(MPI.TAG_UB) or 32767
+
+
 def has_large_counts() -> bool:
     return MPI.Get_version() >= (4, 0)
 

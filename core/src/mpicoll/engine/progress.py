@@ -6,13 +6,17 @@ import os
 import threading
 import time
 from collections.abc import Iterator
+from itertools import count
 
 from mpi4py import MPI
 
 from . import library
 
 _NAP = 1e-4  # seconds
+_FIRST_TAG = 2  # packing has those below
+_NOTHING = [None, 0, MPI.BYTE]
 
+_numbers = count()
 pending: dict[Run, None] = {}
 _wake = threading.Event()
 _thread: threading.Thread | None = None
@@ -26,7 +30,9 @@ class Run:
         self._steps: Iterator[bool] | None = steps
         self._after = after
         self._claim = threading.Lock()
-        self.request = MPI.Grequest.Start()
+        # Not a generalized request: MPICH aborts a Waitall that has one of those beside a null request.
+        self._tag = _FIRST_TAG + next(_numbers) % (library.tag_bound() - _FIRST_TAG)
+        self.request = library.loopback().Irecv(_NOTHING, 0, self._tag)
 
     @property
     def finished(self) -> bool:
@@ -54,7 +60,7 @@ class Run:
             if moved is None:
                 del pending[self]
                 self._steps = None
-                self.request.Complete()
+                library.loopback().Send(_NOTHING, 0, self._tag)
             return moved is not False
         except Exception:
             library.end_job("a non-blocking collective failed")

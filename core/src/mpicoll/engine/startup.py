@@ -14,17 +14,9 @@ from .datatypes import check_committed, layout_of, predefined
 from .extension import core, why_missing
 from .operators import PREDEFINED, order_for
 
-_FUNCTIONS = (
-    "Isend",
-    "Issend",
-    "Irecv",
-    "Test",
-    "Grequest_start",
-    "Grequest_complete",
-    "Pack",
-    "Unpack",
-)
-_PLAIN_BUFFERS = (bytes, bytearray, memoryview, array.array)  # they cannot stand for device memory
+_FUNCTIONS = ("Isend", "Issend", "Irecv", "Test", "Grequest_start", "Grequest_complete", "Pack", "Unpack")
+#: They cannot stand for device memory. The scalars are for the likes of Allreduce(x.sum(), total).
+_PLAIN_BUFFERS = (bytes, bytearray, memoryview, array.array, np.float64, np.int64, np.float32, np.int32)
 
 _why_python: str | None = None
 
@@ -66,12 +58,17 @@ def _address_of(name: str) -> int:
     # The process's own symbols come first, so that preloaded profilers and ABI shims see our calls.
     for place in (None, MPI.__file__):
         with suppress(AttributeError, OSError):
-            return ctypes.cast(getattr(ctypes.CDLL(place), f"MPI_{name}"), ctypes.c_void_p).value or 0
+            return ctypes.cast(getattr(ctypes.CDLL(place), name), ctypes.c_void_p).value or 0
     return 0
 
 
+def _extended_start() -> int:
+    """Behind an ABI shim, the library's own extension would give handles of the wrong kind."""
+    return _address_of("MPIX_Grequest_start") if MPI._sizeof(MPI.Request) == 4 else 0
+
+
 def _bind() -> bool:
-    addresses = tuple(map(_address_of, _FUNCTIONS))
+    addresses = tuple(_address_of(f"MPI_{name}") for name in _FUNCTIONS)
     status = MPI.Status()
     status.Set_elements(MPI.BYTE, 0)
     status.Set_cancelled(False)
@@ -81,6 +78,7 @@ def _bind() -> bool:
         and len(offsets) == 1
         and core.bind_library(
             addresses,
+            _extended_start(),
             MPI.BYTE.handle,
             library.loopback().handle,
             MPI._sizeof(MPI.Request),

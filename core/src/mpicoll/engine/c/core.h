@@ -28,6 +28,10 @@ typedef struct {
     int (*Unpack)(const void *, int, int *, void *, int, Handle, Handle);
     int (*Grequest_start)(int (*)(void *, Status *), int (*)(void *), int (*)(void *, int), void *, Handle *);
     int (*Grequest_complete)(Handle);
+    /* MPICH's extension, with callbacks to poll and to wait; NULL in other families. */
+    int (*Grequest_start_extended)(int (*)(void *, Status *), int (*)(void *), int (*)(void *, int),
+                                   int (*)(void *, Status *), int (*)(int, void **, double, Status *), void *,
+                                   Handle *);
     Handle byte, loopback; /* MPI_BYTE, and a private communicator of this process alone */
     size_t handle_size, handle_offset, status_size; /* the offset is within an object of mpi4py's */
     Status empty_status;

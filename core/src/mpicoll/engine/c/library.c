@@ -95,11 +95,12 @@ void library_unbind(void)
 
 PyObject *library_bind(PyObject *module, PyObject *args)
 {
-    unsigned long long at[8], byte, loopback;
+    unsigned long long at[8], extended, byte, loopback;
     Py_ssize_t handle_size, handle_offset, status_size;
     const char *status;
-    if (!PyArg_ParseTuple(args, "(KKKKKKKK)KKnny#O", at, at + 1, at + 2, at + 3, at + 4, at + 5, at + 6, at + 7,
-                          &byte, &loopback, &handle_size, &handle_offset, &status, &status_size, &mpi_exception))
+    if (!PyArg_ParseTuple(args, "(KKKKKKKK)KKKnny#O", at, at + 1, at + 2, at + 3, at + 4, at + 5, at + 6, at + 7,
+                          &extended, &byte, &loopback, &handle_size, &handle_offset, &status, &status_size,
+                          &mpi_exception))
         return NULL;
     Py_INCREF(mpi_exception);
     if ((size_t)status_size > sizeof(Status) || (size_t)handle_size > sizeof(Handle))
@@ -112,6 +113,7 @@ PyObject *library_bind(PyObject *module, PyObject *args)
     mpi.Grequest_complete = (void *)at[5];
     mpi.Pack = (void *)at[6];
     mpi.Unpack = (void *)at[7];
+    mpi.Grequest_start_extended = (void *)extended;
     mpi.handle_offset = handle_offset;
     mpi.byte = byte;
     mpi.loopback = loopback;

@@ -10,6 +10,7 @@
 /* What the library's callbacks see. It belongs to the request and to the run, which end in either order. */
 typedef struct {
     atomic_int owners;
+    atomic_bool complete;
     int error;
 } Outcome;
 
@@ -51,6 +52,25 @@ static int disown(void *outcome)
 }
 
 static int cancel(void *outcome, int complete) { return 0; }
+
+static int poll_nothing(void *outcome, Status *status) { return 0; }
+
+/* Waitall calls this, which also keeps MPICH from aborting on a list with a null request and an unfinished one
+ * of ours. We cannot tell whether it holds the GIL, so this must not use a waiter. */
+static int await_outcomes(int count, void **outcomes, double timeout, Status *status)
+{
+    int64_t last_news = now();
+    runs.attending++;
+    for (int i = 0; i < count; i++)
+        while (!atomic_load(&((Outcome *)outcomes[i])->complete))
+            if (runs_help())
+                last_news = now();
+            else if (mpi.crowded || now() - last_news > WORTH_SPINNING)
+                sched_yield();
+    runs.attending--;
+    runs.rely_on_threads = false;
+    return 0;
+}
 
 /* Lets go of the buffers of finished runs. With the GIL. */
 static int reap(void *unused)
@@ -107,6 +127,7 @@ static void finish(Run *run, bool attended)
     if (ask_to_reap)
         Py_AddPendingCall(reap, NULL); /* before Waitall can return, since the program may then resize a buffer */
     mpi.Grequest_complete(request);
+    atomic_store(&outcome->complete, true);
     disown(outcome);
     runs.pending--;
 }
@@ -194,7 +215,11 @@ static PyObject *launch(Run *run)
     }
     run->outcome->owners = 2;
     Py_BEGIN_ALLOW_THREADS
-    mpi.Grequest_start(query, disown, cancel, run->outcome, handle_in(request));
+    if (mpi.Grequest_start_extended)
+        mpi.Grequest_start_extended(query, disown, cancel, poll_nothing, await_outcomes, run->outcome,
+                                    handle_in(request));
+    else
+        mpi.Grequest_start(query, disown, cancel, run->outcome, handle_in(request));
     run->request = library_handle(handle_in(request));
     runs.pending++;
     pthread_mutex_lock(&lock);
