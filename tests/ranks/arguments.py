@@ -58,6 +58,27 @@ def ranks_may_spell_their_buffers_differently(comm):
 
 
 @on(3)
+def numpy_scalars_are_buffers(comm):
+    for kind in (np.float64, np.float32, np.int64, np.uint8, np.complex128):
+        comm.Allreduce(kind(comm.rank + 1), total := np.zeros(1, kind))
+        comm.Gatherv(kind(comm.rank), [each := np.zeros(3, kind), (1, 1)], comm.size - 1)
+        assert total[0] == 6 and (comm.rank < 2 or each.tolist() == [0, 1, 2])
+
+
+@on(3)
+def datatypes_that_hold_nothing(comm):
+    own = MPI.DOUBLE.Create_indexed_block(1, list(range(comm.rank))).Commit()
+    empty = MPI.DOUBLE.Create_contiguous(0).Commit()
+    comm.Allgatherv([np.full(6, float(comm.rank)), 1, own], [out := np.zeros(3), [0, 1, 2]])
+    comm.Bcast([out, 3, empty])
+    comm.Ialltoall([np.ones(1), 2, empty], [out, 0, MPI.DOUBLE]).Wait()
+    comm.Allreduce([np.ones(1), 2, empty], [out, 2, empty], nothing := MPI.Op.Create(lambda *_: None))
+    assert out.tolist() == [1, 2, 2]
+    for each in (own, empty, nothing):
+        each.Free()
+
+
+@on(3)
 def vector_forms(comm):
     counts, expected = [2, 1, 1], [0, 0, 1, 2]
     for spec in (
@@ -212,6 +233,7 @@ def bad_arguments_raise_what_mpi4py_raises(comm):
         ("Bcast", x, -7),
         ("Bcast", x, "0"),
         ("Ibcast", x, 2),
+        ("Gather", MPI.IN_PLACE, y, 1 - comm.rank),
         ("Allgather", x[:1], y[:3]),
         ("Allgatherv", x[:1], [y, [1, 1, 1]]),
         ("Allgatherv", x[:1], [y, [1.0, 1.0]]),

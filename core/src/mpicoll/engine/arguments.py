@@ -100,6 +100,8 @@ class Arguments:
         sendbuf, recvbuf = self.args[0], self.args[form.name != "bcast"]
         if sends and receives and not group.remote_size and not form.neighborhood:
             self.in_place = _means_in_place(recvbuf if from_root else sendbuf)
+        elif (sends and sendbuf is MPI.IN_PLACE) or (receives and recvbuf is MPI.IN_PLACE):
+            raise MPI.Exception(MPI.ERR_BUFFER)
         if receives and not (self.in_place and from_root):
             holds_input = self.in_place and form.reduces and form.splits_input
             self.recv = self._read(recvbuf, True, form.splits_result or holds_input, len(group.sources))

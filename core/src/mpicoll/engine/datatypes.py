@@ -82,7 +82,8 @@ def layout_of(datatype: MPI.Datatype) -> Layout:
 
 def check_committed(datatype: MPI.Datatype) -> None:
     """Raises the library's own complaint."""
-    datatype.Pack(b"", bytearray(1), 0, library.loopback())
+    if datatype.extent:  # mpi4py divides by it
+        datatype.Pack(b"", bytearray(1), 0, library.loopback())
 
 
 def _parts(datatype: MPI.Datatype) -> list[MPI.Datatype]:

@@ -78,7 +78,7 @@ def _own_type(source: Any) -> tuple[MPI.Datatype, Layout | None]:
 def _take_apart(spec: Any, pair: Any) -> tuple[Any, Any, Any, Any]:
     """(buffer, counts, displacements, datatype); a `pair` holds the middle two."""
     if not isinstance(spec, list | tuple):
-        if spec is None or isinstance(spec, int | float | str):
+        if spec is None or (isinstance(spec, int | float | str) and not isinstance(spec, np.generic)):
             raise TypeError(f"expected a buffer, a list or a tuple, not {type(spec).__name__}")
         return spec, None, None, None
     if not 2 <= len(spec) <= 4:
