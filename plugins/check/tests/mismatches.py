@@ -96,6 +96,14 @@ def root_between_groups():
     between.Bcast(ten, [MPI.ROOT, 0, MPI.PROC_NULL, 1][rank])
 
 
+def no_root_between_groups():
+    between.bcast(1, root=0)
+
+
+def in_place():
+    world.Alltoall(MPI.IN_PLACE if rank else ten[:4], out[:4])
+
+
 raised = {}
 for case in [each for each in list(globals().values()) if getattr(each, "__module__", "") == "__main__"]:
     message = None

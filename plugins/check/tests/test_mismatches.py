@@ -29,8 +29,12 @@ EXPECTED = {
         "rank 2 called Allreduce(5 float64",
     ],
     "count": ["call 1 on solver", "rank 0 sends 10 float32 to rank 3, which expects 9 float32"],
-    "own_types": ["rank 0 called Allgather(10 float32)", "ranks 1-3 called Allgather(10 int32)"],
-    "order_of_fields": ["rank 0 sends 8 bytes of mixed types to rank 1"],
+    "own_types": [
+        "on the communicator made at mismatches.py:18",
+        "rank 0 called Allgather(10 float32)",
+        "ranks 1-3 called Allgather(10 int32)",
+    ],
+    "order_of_fields": ["rank 0 sends 8 bytes of mixed types to rank 1, which expects other types"],
     "one_pair": ["rank 1 sends 2 float32 to rank 2, which expects 1 float32"],
     "swapped_counts": ["rank 1 sends 2 float32 to rank 0, which expects 3", "rank 2 sends 3 float32"],
     "shares": ["rank 0 sends 4 float32 to rank 2, which expects 3 float32"],
@@ -41,6 +45,8 @@ EXPECTED = {
     "pickled_against_buffer": ["rank 0 called Bcast(256 uint8, root=0)", "ranks 1-3 called bcast(root=0)"],
     "within_one_of_two_groups": ["(world rank 2) called Barrier()", "(world ranks 0-1, 3) called Allreduce("],
     "root_between_groups": ["(world rank 3), which expects none", "(world rank 2) sends no block"],
+    "no_root_between_groups": ["one rank must pass ROOT", "called bcast(root=0)"],
+    "in_place": ["disagree on IN_PLACE", "ranks 1-3 called Alltoall(1 float32, IN_PLACE)"],
 }
 
 

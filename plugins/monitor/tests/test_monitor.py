@@ -138,3 +138,24 @@ def test_off_it_loads_only_its_settings(mpirun, tmp_path):
     """
     done = mpirun(1, program, mca={"coll_monitor_file": "wanted.json"}, cwd=tmp_path)
     assert "no effect without coll_monitor_enable=1" in done.stderr and not list(tmp_path.iterdir())
+
+
+def test_a_spawned_job_has_its_own_file(mpirun, tmp_path):
+    program = """
+    import sys
+    from mpi4py import MPI
+    import mpicoll
+
+    mpicoll.set_param("coll_monitor_enable", True)
+    mpicoll.set_param("coll_monitor_file", sys.argv[1])
+    world, parent = mpicoll.wrap(MPI.COMM_WORLD), MPI.Comm.Get_parent()
+    world.bcast(1) if parent else world.Barrier()
+    other = parent or world.Spawn(sys.executable, ["-m", "mpi4py", *sys.argv])
+    other.Disconnect()
+    """
+    loopback = {"OMPI_MCA_btl": "self,sm,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
+    mpirun(1, program, tmp_path / "profile", env=loopback, launcher=False)
+    calls = {
+        p.name.split("-")[0]: json.loads(p.read_text())["entries"][0]["call"] for p in tmp_path.iterdir()
+    }
+    assert calls == {"profile": "Barrier", "profile.spawned": "bcast"}

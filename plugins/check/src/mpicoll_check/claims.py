@@ -63,7 +63,11 @@ def claim_of(call: Call, place: Place) -> Claim:
         aside = () if root is None else (f"root={spelt.get(root, root)}",)
         return Claim(method, terms, *_data(call, place), aside)
     terms += (() if root is None else (f"root={int(root)}",)) + ("device buffers",) * call.on_device
-    return Claim(method, terms) if pickled else Claim(method, terms, *_data(call, place))
+    if pickled:
+        return Claim(method, terms)
+    if call.in_place and root is None and not call.collective.endswith("scan"):  # on all ranks, or on none
+        terms += ("IN_PLACE",)
+    return Claim(method, terms, *_data(call, place))
 
 
 def _name_op(op: Any) -> str:

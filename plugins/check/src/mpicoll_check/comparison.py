@@ -97,7 +97,7 @@ class Comparison:
             self.attended = False
 
     def statement(self) -> Statement:
-        return Statement(self._claim, str(self._site), MPI.COMM_WORLD.rank)
+        return Statement(self._claim, str(self._site), MPI.COMM_WORLD.rank, self._name)
 
     def _hear_all(self, seconds: float) -> dict[int, Statement]:
         """The statements that come in that time, by member."""
@@ -108,7 +108,7 @@ class Comparison:
         return statements | {self._circle.place.me: self.statement()}
 
     def _wording(self, statements: dict[int, Statement]) -> Wording:
-        return Wording(self._name, self.key[1], self._circle.place, statements)
+        return Wording(self.key[1], self._circle.place, statements)
 
     def _give_up(self) -> None:
         self._circle.post.send((self.key, None), self._circle.addresses)

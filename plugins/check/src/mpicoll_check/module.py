@@ -39,6 +39,8 @@ class Checker(Module):
         self.priority = priority.value
         vars(self).update(dict.fromkeys(_SLOTS, self._check))
         self._calls = 0
+        made = site_of(sys._getframe())
+        self._unnamed = f"the communicator made at {os.path.basename(made.file)}:{made.line}"
         self._in_flight: deque[Comparison] = deque()
 
     def _join(self, comm: MPI.Intracomm, peers: range) -> None:
@@ -70,7 +72,7 @@ class Checker(Module):
         site, claim = site_of(sys._getframe()), claim_of(call, self._circle.place)
         self._settle(wait=not call.nonblocking)
         self._calls += 1
-        name = call.comm.Get_name() or "an unnamed communicator"
+        name = call.comm.Get_name() or self._unnamed
         comparison = Comparison(
             self._merged or call.comm, name, self._circle, self._calls, claim, site, not call.nonblocking
         )

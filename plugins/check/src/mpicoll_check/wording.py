@@ -9,6 +9,7 @@ from typing import NamedTuple
 from .claims import Claim, Place
 
 _PAIRS_SHOWN = 6
+_TERMS = {"op": "the operator", "root": "the root", "device": "the kind of memory", "IN_PLACE": "IN_PLACE"}
 
 
 class Statement(NamedTuple):
@@ -17,6 +18,7 @@ class Statement(NamedTuple):
     claim: Claim | None
     site: str
     world_rank: int
+    comm_name: str = ""
 
 
 Statements = Mapping[int, Statement]
@@ -29,17 +31,17 @@ def _runs(numbers: Iterable[int]) -> str:
 
 
 class Wording:
-    def __init__(self, comm_name: str, number: int, place: Place, statements: Statements) -> None:
-        self._call = f"collective call {number} on {comm_name}"
+    def __init__(self, number: int, place: Place, statements: Statements) -> None:
         self._place, self._statements = place, dict(sorted(statements.items()))
         self._claims = {member: each.claim for member, each in self._statements.items() if each.claim}
+        self._call = f"collective call {number} on {statements[min(self._claims)].comm_name}"
         self._second_group = place.peers.start or place.peers.stop
 
     def mismatch(self) -> str:
         lines = [f"the ranks disagree on {self._fault()} in {self._call}:", *self._sides()]
         if silent := [m for m in range(self._place.members) if m not in self._claims]:
             lines.append(f"  {self._name(silent)}: no answer")
-        elif not self._differ(lambda claim: (claim.method, claim.terms)):
+        elif not (self._differ(lambda claim: (claim.method, claim.terms)) or self._root_is_amiss()):
             pairs = self._bad_pairs()
             lines += islice(pairs, _PAIRS_SHOWN)
             if more := sum(1 for _ in pairs):
@@ -62,10 +64,17 @@ class Wording:
     def _differ(self, aspect: Callable[[Claim], object]) -> bool:
         return len(set(map(aspect, self._claims.values()))) > 1
 
+    def _root_is_amiss(self) -> bool:
+        """Between two groups, where each spells it in its own way."""
+        roots = [claim.aside for claim in self._claims.values() if claim.aside]
+        return len(roots) == self._place.members and roots.count(("root=ROOT",)) != 1
+
     def _fault(self) -> str:
         if self._differ(lambda claim: claim.method):
             return "the collective"
-        for prefix, fault in (("op", "the operator"), ("root", "the root"), ("device", "the kind of memory")):
+        if self._root_is_amiss():
+            return "the root (one rank must pass ROOT, the rest of its group PROC_NULL)"
+        for prefix, fault in _TERMS.items():
             if self._differ(lambda claim: tuple(t for t in claim.terms if t.startswith(prefix))):  # noqa: B023
                 return fault
         return "the data"
@@ -84,7 +93,8 @@ class Wording:
             block, room = sent.get(edge), expected.get(edge)
             if not (block and room and block.matches(room)):
                 sender, receiver = (self._name([member]) for member in edge[:2])
-                yield f"  {sender} sends {block or 'no block'} to {receiver}, which expects {room or 'none'}"
+                wanted = "other types, or another order" if str(block) == str(room) else room or "none"
+                yield f"  {sender} sends {block or 'no block'} to {receiver}, which expects {wanted}"
 
     def _name(self, members: list[int]) -> str:
         split = self._second_group

@@ -20,6 +20,7 @@ from .figures import Figures, profile_of, tallies
 _PIECE = 2048
 
 _began, _owner = time.monotonic(), os.getpid()
+_spawned = bool(MPI.Comm.Get_parent())
 _team: MPI.Intracomm | None = None  # private; its first rank reports
 _world_ranks = [MPI.COMM_WORLD.rank]  # of the team
 
@@ -59,7 +60,9 @@ def _finish() -> None:
     from .report import publish
 
     others = _receive(_team) if _team else {}
-    publish(profile_of({_world_ranks[0]: own, **others}, _world_ranks), _world_ranks[0])
+    first = _world_ranks[0]
+    suffix = f".spawned-{_owner}" if _spawned else f".{first}" if first else ""
+    publish(profile_of({first: own, **others}, _world_ranks), suffix)
 
 
 def _polls() -> Iterator[None]:

@@ -17,8 +17,8 @@ _WORDS = ("call", "ranks", "size", "component", "algorithm")
 _NUMBERS = ("calls", "bytes", "time", "per call", "least (rank)", "most (rank)")
 
 
-def publish(profile: dict[str, Any], rank: int) -> None:
-    """`rank` is the reporting one: it tells apart the files of parts of a job that report for themselves."""
+def publish(profile: dict[str, Any], suffix: str) -> None:
+    """The suffix tells apart the files of parts of a job that report for themselves."""
     entries = profile["entries"]
     spent = sum(entry["seconds"]["mean"] for entry in entries)
     console = Console(file=sys.stderr, width=200, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -36,15 +36,15 @@ def publish(profile: dict[str, Any], rank: int) -> None:
                 f"Without rank{'s' * (len(missing) > 1)} {', '.join(map(str, missing))}, "
                 "which had not finished (see coll_monitor_wait)."
             )
-        if path := _write(profile, rank):
+        if path := _write(profile, suffix):
             console.print(f"Written to {path}")
     print(text.get(), end="", file=sys.stderr, flush=True)
 
 
-def _write(profile: dict[str, Any], rank: int) -> Path | None:
+def _write(profile: dict[str, Any], suffix: str) -> Path | None:
     if file.value.lower() in ("", "none"):
         return None
-    path = Path(f"{file.value}.{rank}" if rank else file.value)
+    path = Path(file.value + suffix)
     try:
         path.write_text(json.dumps(profile, indent=1) + "\n", encoding="utf-8")
     except OSError as error:
