@@ -64,6 +64,14 @@ def test_a_step_waits_only_for_steps_that_touch_its_blocks():
     assert opcodes(build(steps, in_place=True)).startswith("RECV SEND WAIT REDUCE SEND")
 
 
+def test_a_message_guards_every_part_of_a_region_that_overlaps_itself():
+    def steps(s):
+        s.send(s.result + s.blocks[0], to=0)
+        s.recv(s.blocks[3], source=0)
+
+    assert opcodes(build(steps, in_place=True)) == "SEND WAIT RECV WAIT"
+
+
 def test_a_pipeline_is_a_loop():
     def steps(s):
         with s.pipeline(1024):

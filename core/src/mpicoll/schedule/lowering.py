@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise
 
+from .atoms import Atom, Buffer, Transfer
 from .builder import Action
 from .program import (
     BEFORE_OVERWRITE,
@@ -37,30 +37,6 @@ from .regions import (
 )
 
 
-class _Transfer:
-    """A message in flight, and the folding that follows its arrival."""
-
-    __slots__ = ("done", "folds", "readers", "signal", "slot")
-
-    def __init__(self, slot: int) -> None:
-        self.slot = slot
-        self.signal = self.done = False
-        self.readers: Sequence[_Transfer] = ()  # sends that must finish before the folds
-        self.folds: Sequence[Step] = ()
-
-
-class _Atom:
-    """A stretch of a buffer that every step takes whole or not at all."""
-
-    __slots__ = ("readers", "span", "stand_in", "writer")
-
-    def __init__(self, span: Span) -> None:
-        self.span = span
-        self.stand_in: Span | None = None  # the piece of input that it is a copy of, not yet made
-        self.writer: _Transfer | None = None
-        self.readers: list[list[_Transfer]] = []
-
-
 class _FanOut:
     """Sends of one region in a row share their bookkeeping: a flat tree's root would else take p^2 time."""
 
@@ -68,12 +44,12 @@ class _FanOut:
 
     def __init__(self, source: tuple[Span, ...], spans: tuple[Span, ...]) -> None:
         self.source, self.spans = source, spans
-        self.transfers: list[_Transfer] = []
+        self.transfers: list[Transfer] = []
 
 
 def lower(actions: Sequence[Action], rulers: Sequence[int], displaced: bool) -> Program:
     """`rulers` says whose block sizes each buffer has; `displaced` that the caller's blocks may lie apart."""
-    lowering = _Lowering(actions, displaced)
+    lowering = _Lowering(displaced)
     for index, action in enumerate(actions):
         lowering.line = action.line
         if action.verb != "send":
@@ -89,20 +65,11 @@ def lower(actions: Sequence[Action], rulers: Sequence[int], displaced: bool) -> 
 
 
 class _Lowering:
-    def __init__(self, actions: Sequence[Action], displaced: bool) -> None:
-        cuts: dict[int, set[int]] = defaultdict(set)
-        for action in actions:
-            for buffer, lo, hi in action.source + action.target:
-                cuts[buffer].update((lo, hi))
-        self.index: dict[int, dict[int, int]] = {}
-        self.table: dict[int, list[_Atom]] = {}
-        for buffer in cuts.keys() - {INPUT}:
-            points = sorted(cuts[buffer])
-            self.index[buffer] = dict(zip(points, range(len(points))))
-            self.table[buffer] = [_Atom(Span(buffer, lo, hi)) for lo, hi in pairwise(points)]
+    def __init__(self, displaced: bool) -> None:
+        self.buffers: dict[int, Buffer] = {}
         self.displaced = displaced
         self.steps: list[Step] = []
-        self.in_flight: dict[_Transfer, None] = {}
+        self.in_flight: dict[Transfer, None] = {}
         self.free_slots: list[int] = []
         self.slots = 0
         self.fan_out: _FanOut | None = None
@@ -183,7 +150,7 @@ class _Lowering:
         self.settle_all(self.in_flight)
         for span in spans:
             if len(self.read([span])) > 1:  # segments of its pieces would not line up with its own
-                self.make_copies(self.atoms([span]))
+                self.make_copies(self.atoms_of(span))
         self.pipeline_start = len(self.steps)
         self.steps.append(Step(PIPELINE, self.line, slot=action.window, limit=action.amount))
 
@@ -194,24 +161,32 @@ class _Lowering:
         self.steps[start] = self.steps[start]._replace(skip=len(self.steps) - start - 1)
 
     def finish(self) -> list[Step]:
-        self.make_copies(self.table.get(RESULT, ()))  # first, so that they overlap the last messages
+        if RESULT in self.buffers:
+            self.make_copies(self.buffers[RESULT].atoms)  # first, so that they overlap the last messages
         self.settle_all(transfer for transfer in self.in_flight if transfer.folds)
         self.settle_all(self.in_flight)
         return self.steps
 
     # Who is using which blocks.
 
-    def atoms(self, spans: Iterable[Span]) -> list[_Atom]:
-        found: list[_Atom] = []
-        for buffer, lo, hi in spans:
-            if buffer == ABSENT:
-                raise ScheduleError("only the root knows the sizes of the other ranks' blocks")
-            if buffer != INPUT:
-                index = self.index[buffer]
-                found += self.table[buffer][index[lo] : index[hi]]
-        return found
+    def atoms(self, spans: Sequence[Span]) -> list[Atom]:
+        if len(spans) == 1:
+            return self.atoms_of(spans[0])
+        for span in spans:  # where they overlap, a later span would cut the atoms found for an earlier one
+            self.atoms_of(span)
+        return [atom for span in spans for atom in self.atoms_of(span)]
 
-    def writable(self, spans: Sequence[Span]) -> list[_Atom]:
+    def atoms_of(self, span: Span) -> list[Atom]:
+        number, lo, hi = span
+        if number == INPUT:
+            return []
+        if (buffer := self.buffers.get(number)) is None:
+            if number == ABSENT:
+                raise ScheduleError("only the root knows the sizes of the other ranks' blocks")
+            buffer = self.buffers[number] = Buffer(number)
+        return buffer.atoms[buffer.cut(lo) : buffer.cut(hi)]
+
+    def writable(self, spans: Sequence[Span]) -> list[Atom]:
         for span in spans:
             if span.buffer == INPUT:
                 raise ScheduleError("the input is read-only; work on the result, or on a clone")
@@ -224,13 +199,13 @@ class _Lowering:
             if span.buffer == INPUT:
                 places.append(span)
                 continue
-            for atom in self.atoms((span,)):
+            for atom in self.atoms_of(span):
                 if atom.writer:
                     self.settle(atom.writer)
                 places.append(atom.stand_in or atom.span)
         return join(places) if len(places) > 1 else tuple(places)
 
-    def overwrite(self, spans: Sequence[Span]) -> list[_Atom]:
+    def overwrite(self, spans: Sequence[Span]) -> list[Atom]:
         """Wait until no message uses these blocks."""
         atoms = self.writable(spans)
         for atom in atoms:
@@ -242,7 +217,7 @@ class _Lowering:
             atom.stand_in = atom.writer = None
         return atoms
 
-    def make_copies(self, atoms: Iterable[_Atom]) -> None:
+    def make_copies(self, atoms: Iterable[Atom]) -> None:
         sources, targets = [], []
         for atom in atoms:
             if atom.stand_in:
@@ -283,18 +258,18 @@ class _Lowering:
         skip: int = 0,
         limit: int = EVERYTHING,
         flags: int = 0,
-    ) -> _Transfer:
+    ) -> Transfer:
         if self.free_slots:
             slot = self.free_slots.pop()
         else:
             slot = self.slots
             self.slots += 1
-        transfer = _Transfer(slot)
+        transfer = Transfer(slot)
         self.in_flight[transfer] = None
         self.steps.append(Step(opcode, self.line, spans, slot, peer, skip, limit, flags))
         return transfer
 
-    def settle(self, transfer: _Transfer, flags: int = 0) -> None:
+    def settle(self, transfer: Transfer, flags: int = 0) -> None:
         if not transfer.done:
             transfer.done = True
             del self.in_flight[transfer]
@@ -304,7 +279,7 @@ class _Lowering:
             self.steps += transfer.folds
             self.free_slots.append(transfer.slot)
 
-    def settle_all(self, transfers: Iterable[_Transfer], flags: int = 0) -> None:
+    def settle_all(self, transfers: Iterable[Transfer], flags: int = 0) -> None:
         for transfer in list(transfers):
             self.settle(transfer, flags)
 
