@@ -82,14 +82,14 @@ def test_a_wrong_result_fails_the_run(mpirun):
     program = """
         import sys, mpicoll
         from mpicoll.cli.main import main
-        from mpicoll.coll import framework
+        from mpicoll.coll import register
 
         class Lazy:
             @mpicoll.hookimpl
             def comm_query(self):
                 return mpicoll.Module(100, scan=lambda call: None)
 
-        framework.register("lazy", Lazy())
+        register("lazy", Lazy())
         sys.argv[1:] = ["bench", "scan", "--sizes=8", "--seconds=0.001"]
         main()
     """

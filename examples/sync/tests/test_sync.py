@@ -18,7 +18,7 @@ class Spy:
     def comm_query(self, comm):
         return mpicoll.Module(79, barrier=note, bcast=note)
 
-mpicoll.coll.framework.register("spy", Spy())
+mpicoll.coll.register("spy", Spy())
 comm = mpicoll.wrap(MPI.COMM_WORLD)
 for _ in range(6):
     comm.Bcast(numpy.zeros(1))

@@ -3,7 +3,11 @@
 This much needs no MPI. Ranks use ``mpicoll.bench.measure`` and ``mpicoll.bench.workloads``.
 """
 
-from .plan import COLLECTIVES, Cell, Plan, format_size, parse_sizes
-from .report import Report, Result
+# Those outside __all__ are for the project's own command and benchmarks, and may change.
+from .plan import COLLECTIVES as COLLECTIVES
+from .plan import Cell, format_size, parse_sizes
+from .plan import Plan as Plan
+from .report import Report as Report
+from .report import Result as Result
 
-__all__ = ["COLLECTIVES", "Cell", "Plan", "Report", "Result", "format_size", "parse_sizes"]
+__all__ = ["Cell", "format_size", "parse_sizes"]

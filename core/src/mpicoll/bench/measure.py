@@ -18,7 +18,7 @@ from .plan import Cell
 from .report import Result
 from .workloads import Workload
 
-__all__ = ["Timing", "compare", "describe_job", "race"]
+__all__ = ["Timing", "describe_job", "race"]
 
 ROUNDS = 25
 MIN_ROUNDS = 5

@@ -65,10 +65,6 @@ class Cell:
             raise ValueError(f"mpi4py has no {self.collective} of objects{how}")
 
     @property
-    def blocking_name(self) -> str:
-        return self.collective.removeprefix("i")
-
-    @property
     def method(self) -> str:
         """The name of mpi4py's method."""
         return self.collective if self.form == "object" else self.collective.capitalize()
@@ -76,15 +72,6 @@ class Cell:
     @property
     def count(self) -> int:
         return self.size // ITEM_SIZES[self.dtype]
-
-    @property
-    def label(self) -> str:
-        """All but the size, in words."""
-        if self.blocking_name == "barrier":
-            return self.method
-        notes = [self.method, self.dtype, self.op if self.blocking_name in REDUCTIONS else ""]
-        notes += ["in place" * self.in_place, "[buf, type]" * (self.form == "spec")]
-        return " ".join(filter(None, [*notes, "changing count" * self.vary_count]))
 
 
 @dataclass(frozen=True)
@@ -103,13 +90,18 @@ class Plan:
     def cells(self, ranks: int) -> list[Cell]:
         cells = []
         for collective, dtype, size in product(self.collectives, self.dtypes, self.sizes or SIZES):
-            name = Cell(collective, size, dtype, self.op, self.form, self.in_place).blocking_name
+            Cell(collective, size, dtype, self.op, self.form, self.in_place)  # refuses what makes no sense
+            name = blocking(collective)
             if self.sizes or name not in PER_RANK or size * ranks <= DEFAULT_BUFFER_LIMIT:
                 whole_items = -(-size // ITEM_SIZES[dtype]) * ITEM_SIZES[dtype]
                 in_place = self.in_place and name != "bcast"
                 cell = Cell(collective, whole_items, dtype, self.op, self.form, in_place, self.vary_count)
                 cells.append(Cell(collective, 0, form=self.form) if name == "barrier" else cell)
         return list(dict.fromkeys(cells))
+
+
+def blocking(collective: str) -> str:
+    return collective.removeprefix("i")
 
 
 def parse_sizes(text: str) -> list[int]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from .plan import Cell
+from .plan import REDUCTIONS, Cell, blocking
 
 FORMAT_VERSION = 1
 
@@ -55,7 +55,7 @@ class Report:
         """A report for each kind of call, over its sizes."""
         parts: dict[str, Report] = {}
         for result in self.results:
-            parts.setdefault(result.cell.label, Report(self.job)).results.append(result)
+            parts.setdefault(_label(result.cell), Report(self.job)).results.append(result)
         return parts
 
     def write_json(self, path: Path) -> None:
@@ -76,3 +76,12 @@ class Report:
             writer = csv.DictWriter(file, list(rows[0]))
             writer.writeheader()
             writer.writerows(rows)
+
+
+def _label(cell: Cell) -> str:
+    """All but the size, in words."""
+    if blocking(cell.collective) == "barrier":
+        return cell.method
+    notes = [cell.method, cell.dtype, cell.op * (blocking(cell.collective) in REDUCTIONS)]
+    notes += ["in place" * cell.in_place, "[buf, type]" * (cell.form == "spec")]
+    return " ".join(filter(None, [*notes, "changing count" * cell.vary_count]))

@@ -8,7 +8,7 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
-from .plan import REDUCTIONS, Cell
+from .plan import REDUCTIONS, Cell, blocking
 
 __all__ = ["Workload"]
 
@@ -76,7 +76,7 @@ class Workload:
     """One cell, ready to run on any communicator with this rank and size."""
 
     def __init__(self, cell: Cell, rank: int, size: int) -> None:
-        self.cell, self._name, self._rank, self._size = cell, cell.blocking_name, rank, size
+        self._cell, self._name, self._rank, self._size = cell, blocking(cell.collective), rank, size
         self._type = MPI.Datatype.fromcode(np.dtype(cell.dtype).char)
         self._op, self._ufunc = _OPERATORS[cell.op]
         rooted = self._name in ("gather", "gatherv", "reduce", "scatter", "scatterv")
@@ -95,8 +95,8 @@ class Workload:
 
     def run(self, comm: MPI.Comm, calls: int) -> None:
         """Make the call that many times, with as little around it as Python allows."""
-        method = getattr(comm, self.cell.method)
-        if self.cell.collective == self._name:
+        method = getattr(comm, self._cell.method)
+        if self._cell.collective == self._name:
             for arguments in islice(self._upcoming, calls):
                 method(*arguments)
         else:
@@ -113,12 +113,12 @@ class Workload:
         self._recv.fill(UNWRITTEN)
         if self._in_place or (self._name == "bcast" and self._rank == ROOT):
             self._place_input(shape)
-        answer = getattr(comm, self.cell.method)(*arguments)
-        if self.cell.collective != self._name:
+        answer = getattr(comm, self._cell.method)(*arguments)
+        if self._cell.collective != self._name:
             answer.Wait()
         if not shape.receives:
             return True
-        if self.cell.form == "object":
+        if self._cell.form == "object":
             got = answer if isinstance(answer, list) else [answer]
         else:
             ends = list(accumulate(piece.length for piece in shape.receives))
@@ -136,8 +136,8 @@ class Workload:
     def _items(self, piece: Piece) -> NDArray[Any]:
         """Small whole numbers, so that every order of reduction gives the same result."""
         index = (np.arange(PERIOD) + piece.start) % PERIOD
-        inputs = [((index * index + 7 * r * index + r) % 61).astype(self.cell.dtype) for r in piece.ranks]
-        period = self._ufunc.reduce(inputs, dtype=self.cell.dtype)
+        inputs = [((index * index + 7 * r * index + r) % 61).astype(self._cell.dtype) for r in piece.ranks]
+        period = self._ufunc.reduce(inputs, dtype=self._cell.dtype)
         return np.tile(period, piece.length // PERIOD + 1)[: piece.length]
 
     def _buffer_arguments(self, shape: Shape) -> tuple[Any, ...]:
@@ -161,14 +161,14 @@ class Workload:
         starts = [0, *accumulate(counts[:-1])]
         if self._name == "alltoallw":
             return [view, counts, [start * view.itemsize for start in starts], [self._type] * self._size]
-        if self.cell.form == "spec":
+        if self._cell.form == "spec":
             return [view, counts, starts, self._type] if vector else [view, self._type]
         return [view, counts] if vector else view
 
     def _object_arguments(self, shape: Shape) -> tuple[Any, ...]:
         parts: Iterable[Any] = np.split(self._send, list(accumulate(shape.sends)))[:-1]
         # Programs pass one number as a number.
-        plain = self.cell.count == 1 and self.cell.dtype in ("float64", "int64", "complex128")
+        plain = self._cell.count == 1 and self._cell.dtype in ("float64", "int64", "complex128")
         objects = [part.item() if plain else part for part in parts]
         return objects if self._name in ("alltoall", "scatter") else objects[0], *self._op_and_root()
 

@@ -6,13 +6,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ..schedule.proof import Fault, Kind, Proof, prove
-from .conformance import SLOTS, Served, assert_conforms, assert_proved, assert_topo_conforms
+from .conformance import SLOTS as SLOTS
+from .conformance import Served, assert_conforms, assert_proved, assert_topo_conforms
 
 if TYPE_CHECKING:
     from .calls import RandomCall, legal_slots
 
 __all__ = [
-    "SLOTS",
     "Fault",
     "Kind",
     "Proof",

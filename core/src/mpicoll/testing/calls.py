@@ -43,7 +43,7 @@ class RandomCall:
     ) -> None:
         if slot not in legal_slots(comm):
             raise ValueError(f"this communicator has no slot {slot!r}")
-        self.comm, self.slot, self.seed = comm, slot, seed
+        self._comm, self.slot, self._seed = comm, slot, seed
         self._form = form = COLLECTIVES.get(slot) or COLLECTIVES[slot[1:]]
         self._nbytes, self._everyday = nbytes, everyday
         self._find_groups()
@@ -57,13 +57,13 @@ class RandomCall:
         self._buffers: dict[str, Guarded] = {}
         self._about, self._tolerance = "", 0.0
         if form.name != "barrier":
-            self._plan_reduction() if form.reduces else self._plan_movement()
+            (self._plan_reduction if form.reduces else self._plan_movement)()
         if form.rooted:
             self._arguments["root"] = self._root_argument()
 
     def start(self) -> Any:
         """Make the call. A non-blocking one returns its request."""
-        method = getattr(self.comm, self.slot.capitalize())
+        method = getattr(self._comm, self.slot.capitalize())
         return method(**self._arguments) if self._local.random() < 0.2 else method(*self._arguments.values())
 
     def check(self) -> None:
@@ -77,7 +77,7 @@ class RandomCall:
         self.check()
         if self._form.name == "allreduce" and self._tolerance:
             ours = self._buffers["recvbuf"].memory
-            for theirs in (everyone := MPI.Comm.allgather(self.comm, ours.tobytes())):
+            for theirs in (everyone := MPI.Comm.allgather(self._comm, ours.tobytes())):
                 if theirs != everyone[0]:
                     raise AssertionError(f"{self}: the ranks' results differ in their last bits")
 
@@ -88,14 +88,17 @@ class RandomCall:
 
     def __str__(self) -> str:
         sizes = f"{len(self._group)}" + (f" + {len(self._peers)}" if self._group != self._peers else "")
-        parts = [f"{self.slot.capitalize()} on rank {self.comm.Get_rank()} of {sizes}", f"seed {self.seed!r}"]
+        parts = [
+            f"{self.slot.capitalize()} on rank {self._comm.Get_rank()} of {sizes}",
+            f"seed {self._seed!r}",
+        ]
         parts += [self._about, f"root {self._arguments['root']}" if self._form.rooted else ""]
         parts += ["in place" if self._in_place and len(self._arguments) > 1 + self._form.rooted else ""]
         return ", ".join(filter(None, parts + [f"{name} {b.form}" for name, b in self._buffers.items()]))
 
     def _find_groups(self) -> None:
         """Number the ranks of both groups as one. The smaller group comes first, or else the lower ranks."""
-        comm = self.comm
+        comm = self._comm
         size = comm.Get_size()
         self._group = self._peers = range(size)
         self._ranks = size
@@ -140,7 +143,7 @@ class RandomCall:
     # Reductions.
 
     def _plan_reduction(self) -> None:
-        form, rank = self._form, self.comm.Get_rank()
+        form, rank = self._form, self._comm.Get_rank()
         operator = random_operator(self._shared, self._everyday)
         dtype, width = operator.dtype, len(operator.item.offsets)
         count = self._random_count(dtype.itemsize * width, self._ranks if form.splits_input else 1)
@@ -168,7 +171,10 @@ class RandomCall:
                 recv.expect(0, reduce(operator.combine, operands))
             elif not self._in_place:
                 recv.undefined[recv.places(0)] = True
-        self._give_in_place("sendbuf") if self._in_place else self._give("sendbuf", send)
+        if self._in_place:
+            self._give_in_place("sendbuf")
+        else:
+            self._give("sendbuf", send)
         self._give("recvbuf", recv)
         if form.name == "reduce_scatter":
             self._arguments["recvcounts"] = shares
@@ -235,11 +241,11 @@ class RandomCall:
         return outgoing if sends else None, incoming if receives else None
 
     def _neighbor_routes(self) -> tuple[list[Route], list[Route]]:
-        assert isinstance(self.comm, MPI.Topocomm)
-        me, (sources, destinations) = self._me, self.comm.inoutedges
+        assert isinstance(self._comm, MPI.Topocomm)
+        me, (sources, destinations) = self._me, self._comm.inoutedges
         if not self._form.splits_input:
             return [(me, -1, 0)], [(source, -1, 0) for source in sources]
-        if self.comm.Get_topology() == MPI.CART:  # what leaves upwards arrives from below
+        if self._comm.Get_topology() == MPI.CART:  # what leaves upwards arrives from below
             outgoing = [(me, to, edge) for edge, to in enumerate(destinations)]
             return outgoing, [(source, me, edge ^ 1) for edge, source in enumerate(sources)]
         outgoing = [(me, to, destinations[:edge].count(to)) for edge, to in enumerate(destinations)]

@@ -97,7 +97,7 @@ def main(folder: Path) -> None:
     plan = json.loads((folder / "plan.json").read_text(encoding="utf-8"))
     framework, check = (topo, check_topologies) if plan["topo"] else (coll, check_collectives)
     if plan["file"]:
-        framework.framework.register(plan["component"], catalog.load_file(plan["file"]))
+        framework.register(plan["component"], catalog.load_file(plan["file"]))
     world = mpicoll.wrap(MPI.COMM_WORLD)
     with (folder / f"{world.Get_rank()}.log").open("w", encoding="utf-8") as log:
         report = check(world, plan, log)
