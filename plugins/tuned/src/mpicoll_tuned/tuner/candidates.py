@@ -23,7 +23,7 @@ def candidates(shape: Shape, allgather: Allgather) -> list[Rule]:
         if not algorithm.lacks(shape):
             for rule in _variants(algorithm, shape.size):
                 rules.append(rule)
-                schedules.append(_schedule(algorithm, rule, shape))
+                schedules.append(catalog.configure(algorithm, rule).fingerprint(shape))
     firsts: dict[Hashable, int] = {}
     alike_here = [firsts.setdefault(schedule, index) for index, schedule in enumerate(schedules)]
     distinct: dict[tuple[int, ...], Rule] = {}
@@ -40,8 +40,3 @@ def _variants(algorithm: Algorithm, ranks: int) -> Iterator[Rule]:
     limits = [None, *(limit for limit in REQUEST_LIMITS if limited and limit < ranks)]
     for fan, segment, limit in product(fans, segments, limits):
         yield Rule(algorithm.name, faninout=fan, segsize=segment, max_requests=limit)
-
-
-def _schedule(algorithm: Algorithm, rule: Rule, shape: Shape) -> Hashable:
-    program = catalog.configure(algorithm, rule).build(shape)
-    return program.scratch, tuple(step._replace(line=("", 0)) for step in program.steps)
