@@ -233,7 +233,6 @@ def bad_arguments_raise_what_mpi4py_raises(comm):
         ("Bcast", x, -7),
         ("Bcast", x, "0"),
         ("Ibcast", x, 2),
-        ("Gather", MPI.IN_PLACE, y, 1 - comm.rank),
         ("Allgather", x[:1], y[:3]),
         ("Allgatherv", x[:1], [y, [1, 1, 1]]),
         ("Allgatherv", x[:1], [y, [1.0, 1.0]]),
@@ -252,6 +251,8 @@ def bad_arguments_raise_what_mpi4py_raises(comm):
         assert ours == theirs, (name, args, ours, theirs)
     with raises(TypeError):
         comm.Allreduce(x, y, operator=MPI.SUM)
+    with raises(MPI.Exception):  # as on Open MPI; MPICH takes it for an empty buffer
+        comm.Gather(MPI.IN_PLACE, y, 1 - comm.rank)
     uncommitted.Free()
     assert comm.allreduce(1) == 2  # nothing had been sent
 
