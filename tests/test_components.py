@@ -77,7 +77,8 @@ from mpi4py import MPI
 from mpicoll import mca
 
 comm = MPI.COMM_WORLD
-mca.set_rank(comm.rank)
+from mpicoll.mca.framework import Framework
+mca.streams.set_rank(comm.rank)
 outcomes = {}
 for name, (_, settings) in json.loads(sys.argv[1]).items():
     before = dict(os.environ)
@@ -90,7 +91,7 @@ for name, (_, settings) in json.loads(sys.argv[1]).items():
         outcome["exchanges"] += 1
         return comm.allgather(answer)
     with contextlib.redirect_stderr(io.StringIO()) as said:
-        framework = mca.Framework(name)
+        framework = Framework(name)
         framework.open()
         framework.find_available(False, False)
         try:
@@ -234,7 +235,7 @@ def test_a_script_registers_a_component_and_sets_it_before_the_first_wrap(mpirun
     program = """
         import mpicoll, pytest
         from mpi4py import MPI
-        from mpicoll.coll import framework
+        from mpicoll.coll.selection import framework
         from mpicoll.mca import ComponentError
 
         class Mine:

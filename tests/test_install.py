@@ -20,9 +20,9 @@ total = numpy.zeros(1000)
 with mpicoll.trace(MPI.COMM_WORLD) as calls:
     MPI.COMM_WORLD.Allreduce(numpy.ones(1000), total)
 assert (total == 2).all() and "site-packages" in mpicoll.__file__
-topo.framework.open()
-found = {c.name: c.state for c in coll.framework.components}
-found |= {"topo_" + c.name: c.state for c in topo.framework.components}
+topo.selection.framework.open()
+found = {c.name: c.state for c in coll.selection.framework.components}
+found |= {"topo_" + c.name: c.state for c in topo.selection.framework.components}
 assert "failed" not in found.values(), found
 if MPI.COMM_WORLD.rank == 0:
     plugins = sorted(found.keys() - {"basic", "native", "self"})

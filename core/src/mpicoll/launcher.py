@@ -43,7 +43,8 @@ def _refuse(problem: str) -> NoReturn:
 def _take_options(args: list[str]) -> list[str]:
     """Act on our own options; return the program and its arguments."""
     while args[:1] in (["--mca"], ["-mca"]):
-        from .mca import SettingError, Source, params
+        from .mca import SettingError, params
+        from .mca.sources import Source
 
         if len(args) < 3:
             _refuse(f"--mca needs a name and a value\n{USAGE}")

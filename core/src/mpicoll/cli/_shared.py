@@ -10,7 +10,8 @@ from rich.console import Console
 from typer.core import TyperCommand
 
 from mpicoll import jobs
-from mpicoll.mca import Source, params
+from mpicoll.mca import params
+from mpicoll.mca.sources import Source
 
 PROGRAM = "SCRIPT"
 TWO_WORDS = "NAME VALUE"

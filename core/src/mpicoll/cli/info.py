@@ -11,8 +11,10 @@ import typer
 from rich.table import Column, Table
 
 import mpicoll
-from mpicoll.mca import Component, Framework, Param, SettingError, params
+from mpicoll.mca import Param, SettingError, params
+from mpicoll.mca.component import Component
 from mpicoll.mca.errors import did_you_mean
+from mpicoll.mca.framework import Framework
 
 from ._shared import McaOption, apply_settings, console, settings_from, start_mpi
 
@@ -70,7 +72,7 @@ def _open_frameworks() -> list[Framework]:
     from mpicoll.engine import library, requests, startup
 
     startup.start()
-    frameworks = [coll.framework, topo.framework]
+    frameworks = [coll.selection.framework, topo.selection.framework]
     for framework in frameworks:
         framework.find_available(requests.progresses_alone(), library.allows_threads())
     return frameworks

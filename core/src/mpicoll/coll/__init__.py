@@ -5,14 +5,13 @@ from ..engine.requests import join
 from .events import ft_event
 from .module import Module, SharedModule
 from .queries import components, hosts, providers, trace
-from .selection import framework, is_requested, register
+from .selection import is_requested, register
 
 __all__ = [
     "Call",
     "Module",
     "SharedModule",
     "components",
-    "framework",
     "ft_event",
     "hosts",
     "is_requested",

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..engine.callers import made_by_component
 from ..engine.slots import BY_NUMBER, SlotSpec
-from ..mca import ComponentError, Framework, Param
+from ..mca import ComponentError, Param
+from ..mca.framework import Framework
 from .module import Module
 from .stack import Stack
 

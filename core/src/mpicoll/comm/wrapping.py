@@ -14,7 +14,7 @@ from ..coll.context import Context, find_context, group_of
 from ..coll.stack import Stack
 from ..engine import library, requests, startup
 from ..engine.channel import Channel, Process, connect
-from ..mca import set_rank
+from ..mca.streams import set_rank
 
 CommType = TypeVar("CommType", bound=MPI.Comm)
 

@@ -54,8 +54,8 @@ def refuse(call: Any) -> None:
     what = f" of {call.dtype}" if call.dtype is not None else ""
     raise RuntimeError(
         f"this {call.slot.capitalize()}{what} needs a progress thread, and so MPI.THREAD_MULTIPLE: the "
-        "native component is excluded, or hands the call down as one that libraries get wrong (MAX and MIN of "
-        "floats or unsigned integers, and 8- and 16-bit sums, among others). Start MPI at that level (the "
+        "native component is excluded, or hands the call down as one that libraries get wrong (MAX and MIN "
+        "of floats or unsigned integers, and 8- and 16-bit sums, among others). Start MPI at that level (the "
         "default of both MPI.Init_thread and mpi4py.rc.thread_level), or use the blocking form."
     )
 

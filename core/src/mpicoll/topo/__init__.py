@@ -6,7 +6,7 @@ from .dims import dims_create
 from .dist_graph import Adjacency, Edges
 from .graph import Graph
 from .module import Module
-from .selection import comm_select, framework, register
+from .selection import comm_select, register
 
 __all__ = [
     "Adjacency",
@@ -16,7 +16,6 @@ __all__ = [
     "Module",
     "comm_select",
     "dims_create",
-    "framework",
     "provider",
     "register",
 ]

@@ -7,8 +7,10 @@ from mpi4py import MPI
 
 from ..coll.context import Context, context_of
 from ..engine import library, requests
-from ..mca import Component, ComponentError, Framework
+from ..mca import ComponentError
 from ..mca.agreement import Allgather
+from ..mca.component import Component
+from ..mca.framework import Framework
 from .module import Module, fill
 
 KINDS = ("cart", "graph", "dist_graph")
