@@ -35,6 +35,10 @@ def main():
 
     one, total, large = np.ones(1), np.ones(1), np.ones(8 << 20)
 
+    @partial(MPI.Op.Create, commute=True)
+    def add(left, right, datatype):
+        np.frombuffer(right)[:] += np.frombuffer(left)
+
     def slowdown(action, *comms):
         ours, theirs = race(library, [partial(repeat, action, comm) for comm in comms], 1)
         return ours.seconds / theirs.seconds
@@ -46,6 +50,7 @@ def main():
     for name, action in {
         "dup": lambda comm: use_once(comm.Dup()),
         "split": lambda comm: use_once(comm.Split()),
+        "operator": lambda comm: comm.Allreduce(one, total, add),
         "waitall": lambda comm: MPI.Request.Waitall([comm.Iallreduce(one, total)]),
     }.items():
         figures[name] = slowdown(action, MPI.COMM_WORLD, library)

@@ -18,6 +18,7 @@ OVERHEADS = {
     "dup": ("Dup, one Allreduce and Free, over the stock calls", "4x", "{:.1f}x", 1),
     "split": ("Split, one Allreduce and Free, over the stock calls", "", "{:.0f}x", 1),
     "waitall": ("an 8 B Iallreduce through `MPI.Request.Waitall`, over the stock calls", "", "{:.1f}x", 1),
+    "operator": ("an 8 B Allreduce with an operator in Python, over the stock call", "", "{:.1f}x", 1),
     "inter": ("an 8 B Allreduce between two groups of one, over the stock call", "", "{:.1f}x", 1),
     "inter-vector": ("the same with Allgatherv", "", "{:.0f}x", 1),
     "growth": ("more memory after a million calls", "flat", "{:.1f} MB", 1e-6),

@@ -1,6 +1,7 @@
 """Every way of spelling a call, and the errors of the wrong ways."""
 
 import array
+import ctypes
 import inspect
 
 import numpy as np
@@ -35,6 +36,8 @@ FORMS = [
     lambda a: a.reshape(2, -1).T,
     memoryview,
     Tensor,
+    lambda a: (ctypes.c_double * 4).from_buffer(a),
+    lambda a: [a.view("f8,f8"), MPI.DOUBLE],
     lambda a: [a, MPI.DOUBLE],
     lambda a: (a, "d"),
     lambda a: [a, None],
@@ -63,6 +66,16 @@ def numpy_scalars_are_buffers(comm):
         comm.Allreduce(kind(comm.rank + 1), total := np.zeros(1, kind))
         comm.Gatherv(kind(comm.rank), [each := np.zeros(3, kind), (1, 1)], comm.size - 1)
         assert total[0] == 6 and (comm.rank < 2 or each.tolist() == [0, 1, 2])
+
+
+@on(3)
+def a_buffer_of_pairs_may_end_before_its_last_padding(comm):
+    for method in (comm.Allreduce, lambda *args: comm.Iallreduce(*args).Wait()):
+        own, best = np.full((2, 2), -1, np.dtype([("value", "f8"), ("index", "i4")]))  # 12 bytes each
+        own[0] = comm.rank % 2, comm.rank
+        method([own[:1], 1, MPI.DOUBLE_INT], [best[:1], 1, MPI.DOUBLE_INT], MPI.MINLOC)
+        method(MPI.IN_PLACE, [own[:1], 1, MPI.DOUBLE_INT], MPI.MAXLOC)
+        assert best.tolist() == [(0, 0), (-1, -1)] and own.tolist() == [(1, 1), (-1, -1)]
 
 
 @on(3)

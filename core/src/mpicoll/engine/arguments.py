@@ -29,10 +29,12 @@ def _means_in_place(argument: Any) -> bool:
 
 
 def _with_padding(message: Message | None) -> Message | None:
-    """Pairs are reduced as C structures, padding and all."""
-    if not message or not (layout := message.layouts[0]).is_pair:
+    """A buffer of pairs may end before the last one's padding, and must then be copied."""
+    if not message or not message.layouts[0].is_pair:
         return message
-    return message._replace(layouts=[layout._replace(size=layout.extent, dense=True)] * len(message.counts))
+    layout, memory = message.layouts[0].for_reducing(), message.memory
+    whole = message.address + sum(message.counts) * layout.size <= memory.address + len(memory)
+    return message._replace(layouts=[layout._replace(dense=whole)] * len(message.counts))
 
 
 def read_root(given: Any, group: Shape) -> int:
@@ -145,7 +147,8 @@ class Arguments:
                 raise ValueError("the send and receive buffers of a reduction differ in datatype")
             if own != recv.counts[0]:
                 raise ValueError(f"the send count is {own}, but the receive count is {recv.counts[0]}")
-        self.operator = operator_for(self.op, vector.datatypes[0], vector.layouts[0], self.slot.nonblocking)
+        layout = vector.layouts[0].for_reducing()
+        self.operator = operator_for(self.op, vector.datatypes[0], layout, self.slot.nonblocking)
 
     def _cut_into_shares(self, vector: Message) -> Message:
         shares = integers(self.args[2], self.group.size)

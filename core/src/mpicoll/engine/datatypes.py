@@ -29,6 +29,10 @@ class Layout(NamedTuple):
     def is_pair(self) -> bool:
         return self.predefined and self.element.endswith("_int")
 
+    def for_reducing(self) -> Layout:
+        """Pairs are reduced as C structures, padding and all."""
+        return self._replace(size=self.extent, dense=True) if self.is_pair else self
+
 
 def element_dtype(element: str) -> np.dtype:
     if element.upper() in _PAIRS:

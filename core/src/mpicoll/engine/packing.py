@@ -49,7 +49,9 @@ def packing(
     for first in range(0, count, step):
         items = min(step, count - first)
         source, target = address + first * layout.extent, packed + first * layout.size
-        if layout.size <= params.INT_MAX:
+        if layout.is_pair and layout.size == layout.extent:  # for a reduction, which keeps the padding
+            yield Copy(source, items, datatype, target, items, datatype)
+        elif layout.size <= params.INT_MAX:
             yield Copy(source, items, datatype, target, items * layout.size, MPI.BYTE)
         else:
             yield Copy(source, items, datatype, target, 1, owned_by(owner, _many_bytes(layout.size)))

@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import array
 import ctypes
 from contextlib import suppress
 
-import numpy as np
 from mpi4py import MPI
 
 from . import library, params, requests
-from .datatypes import check_committed, layout_of, predefined
 from .extension import core, why_missing
-from .operators import PREDEFINED, order_for
+from .teaching import teach_arguments
 
 _FUNCTIONS = ("Isend", "Issend", "Irecv", "Test", "Grequest_start", "Grequest_complete", "Pack", "Unpack")
-#: They cannot stand for device memory. The scalars are for the likes of Allreduce(x.sum(), total).
-_PLAIN_BUFFERS = (bytes, bytearray, memoryview, array.array, np.float64, np.int64, np.float32, np.int32)
 
 _why_python: str | None = None
 
@@ -29,7 +24,7 @@ def start() -> None:
     library.loopback()
     _why_python = why_missing
     if core:
-        _teach_arguments()
+        teach_arguments(core)
         _why_python = "" if _bind() else "the compiled core failed its self-test on this MPI library"
     if not _why_python:
         requests.use_compiled(core)
@@ -87,32 +82,3 @@ def _bind() -> bool:
             MPI.Exception,
         )
     )
-
-
-def _teach_arguments() -> None:
-    by_code: dict[str, MPI.Datatype] = MPI._typedict
-    known = [
-        (datatype, layout.dtype, layout.size, layout.element, _codes(datatype, by_code))
-        for datatype, layout in predefined().values()
-        if layout.dense
-    ]
-    operators = tuple(op for op, _, _ in PREDEFINED)
-    core.learn_types(known, MPI.Datatype, _describe_derived)
-    core.learn_arguments(operators, MPI.IN_PLACE, np.ndarray, _PLAIN_BUFFERS, order_for(True), MPI.PROC_NULL)
-
-
-class _Twin(MPI.Datatype):
-    """Our duplicate of a datatype, freed when the compiled core lets go of it."""
-
-    def __del__(self) -> None:
-        self.free()
-
-
-def _describe_derived(datatype: MPI.Datatype) -> tuple[int, int, bool, MPI.Datatype]:
-    layout = layout_of(datatype)
-    check_committed(datatype)
-    return layout.size, layout.extent, layout.dense, _Twin(datatype.Dup())
-
-
-def _codes(datatype: MPI.Datatype, by_code: dict[str, MPI.Datatype]) -> str:
-    return "".join(code for code in "?bhilqBHILQefdgFDG" if by_code.get(code) is datatype)

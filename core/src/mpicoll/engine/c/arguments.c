@@ -1,4 +1,4 @@
-/* Reading the common call: host buffers, and in reductions predefined types and operators.
+/* Reading the common call: host buffers, and in reductions datatypes without gaps.
  * Anything else, and anything wrong, returns false and is read again by engine/arguments.py, which rules. */
 #include "core.h"
 
@@ -8,14 +8,17 @@
 enum { ROOT_HERE = -1, ROOT_BESIDE = -2 }; /* as in schedule.collectives */
 
 static PyObject *operators, *in_place, *plain_buffers; /* a tuple, MPI.IN_PLACE, and a tuple of classes */
+static PyObject *types_by_name;                        /* a dict, as in [buffer, "d"] */
+static PyObject *plain_view, *describe_operator;       /* functions of engine/teaching.py */
 static PyTypeObject *array_type;
 static mpicoll_order predefined_order;
 static int proc_null;
 
 PyObject *arguments_learn(PyObject *module, PyObject *args)
 {
-    if (!PyArg_ParseTuple(args, "O!OO!O!ii", &PyTuple_Type, &operators, &in_place, &PyType_Type, &array_type,
-                          &PyTuple_Type, &plain_buffers, &predefined_order, &proc_null))
+    if (!PyArg_ParseTuple(args, "O!OO!O!O!OOii", &PyTuple_Type, &operators, &in_place, &PyType_Type, &array_type,
+                          &PyTuple_Type, &plain_buffers, &PyDict_Type, &types_by_name, &plain_view,
+                          &describe_operator, &predefined_order, &proc_null))
         return NULL;
     Py_INCREF(args); /* kept for ever */
     Py_RETURN_NONE;
@@ -25,7 +28,7 @@ PyObject *arguments_learn(PyObject *module, PyObject *args)
 typedef struct {
     char *address;
     Py_ssize_t length;
-    const Type *type;
+    Type type;                         /* a copy; its `datatype` is NULL until it is known */
     PyObject *counts, *displs, *types; /* NULL if not given */
 } Spec;
 
@@ -39,48 +42,72 @@ static int index_in(PyObject *tuple, PyObject *object)
     return -1;
 }
 
-static bool read_memory(PyObject *object, bool writable, Py_buffer *held, Spec *spec)
+static bool has_type(Spec *spec, const Type *type)
 {
-    char code = 0;
-    if (PyObject_TypeCheck(object, array_type)) {
-        PyArrayObject *array = (PyArrayObject *)object;
-        PyArray_Descr *descr = PyArray_DESCR(array);
-        const Type *own = descr->type_num < NPY_OBJECT || descr->type_num == NPY_HALF
-                              ? type_by_code(descr->type) : NULL;
-        if (!own || !PyArray_ISNBO(descr->byteorder) || !PyArray_ISONESEGMENT(array) ||
-            !PyArray_ISALIGNED(array) || (writable && !PyArray_ISWRITEABLE(array)))
-            return false;
-        spec->address = PyArray_DATA(array);
-        spec->length = own->size;
-        for (int axis = 0; axis < PyArray_NDIM(array); axis++)
-            spec->length *= PyArray_DIM(array, axis);
-        held->obj = Py_NewRef(object);
-        code = descr->type;
-    } else {
-        int flags = PyBUF_ANY_CONTIGUOUS | PyBUF_FORMAT | (writable ? PyBUF_WRITABLE : 0);
-        if (index_in(plain_buffers, (PyObject *)Py_TYPE(object)) < 0 || PyObject_GetBuffer(object, held, flags) < 0)
-            return false;
-        spec->address = held->buf;
-        spec->length = held->len;
-        code = held->format[0] && !held->format[1] ? held->format[0] : 0;
-    }
-    spec->type = spec->type ?: type_by_code(code);
-    return spec->type;
+    if (type && !spec->type.datatype)
+        spec->type = *type;
+    return spec->type.datatype;
 }
 
-static bool read_spec(Call *call, PyObject *argument, bool writable, Spec *spec)
+/* An array of numbers, without the buffer protocol, which would take longer than a small call. */
+static bool read_array(PyArrayObject *array, bool writable, Py_buffer *held, Spec *spec)
+{
+    PyArray_Descr *descr = PyArray_DESCR(array);
+    const Type *own = descr->type_num < NPY_OBJECT || descr->type_num == NPY_HALF ? type_by_code(descr->type) : NULL;
+    if (!own || !PyArray_ISNBO(descr->byteorder) || !PyArray_ISONESEGMENT(array) || !PyArray_ISALIGNED(array) ||
+        (writable && !PyArray_ISWRITEABLE(array)))
+        return false;
+    spec->address = PyArray_DATA(array);
+    spec->length = own->size;
+    for (int axis = 0; axis < PyArray_NDIM(array); axis++)
+        spec->length *= PyArray_DIM(array, axis);
+    held->obj = Py_NewRef(array);
+    return has_type(spec, own);
+}
+
+static bool read_buffer(PyObject *object, bool writable, Py_buffer *held, Spec *spec)
+{
+    int flags = PyBUF_ANY_CONTIGUOUS | (spec->type.datatype ? 0 : PyBUF_FORMAT) | (writable ? PyBUF_WRITABLE : 0);
+    if (PyObject_GetBuffer(object, held, flags) < 0)
+        return false;
+    spec->address = held->buf;
+    spec->length = held->len;
+    const char *code = held->format ?: "";
+    code += *code == (PY_LITTLE_ENDIAN ? '<' : '>');
+    return has_type(spec, code[0] && !code[1] ? type_by_code(code[0]) : NULL);
+}
+
+static bool read_memory(PyObject *object, bool writable, Py_buffer *held, Spec *spec)
+{
+    if (PyObject_TypeCheck(object, array_type))
+        return read_array((PyArrayObject *)object, writable, held, spec) ||
+               (spec->type.datatype && read_buffer(object, writable, held, spec));
+    if (index_in(plain_buffers, (PyObject *)Py_TYPE(object)) >= 0)
+        return read_buffer(object, writable, held, spec);
+    PyObject *view = PyObject_CallOneArg(plain_view, object);
+    bool good = view && view != Py_None && read_memory(view, writable, held, spec);
+    Py_XDECREF(view);
+    return good;
+}
+
+static const Type *read_type(PyObject *given, const Form *form)
+{
+    PyObject *datatype = PyUnicode_CheckExact(given) ? PyDict_GetItem(types_by_name, given) : given;
+    return datatype ? type_of(datatype, form->reduces) : NULL;
+}
+
+static bool read_spec(Call *call, const Form *form, PyObject *argument, bool writable, Spec *spec)
 {
     Py_buffer *held = &call->held[writable];
     bool has_types = call->public.collective == MPICOLL_ALLTOALLW ||
                      call->public.collective == MPICOLL_NEIGHBOR_ALLTOALLW;
-    *spec = (Spec){0};
     if (!is_sequence(argument))
         return !has_types && read_memory(argument, writable, held, spec);
     PyObject **items = PySequence_Fast_ITEMS(argument);
     Py_ssize_t count = PySequence_Fast_GET_SIZE(argument);
     if (count < 2 || count > 4)
         return false;
-    if (has_types ? is_sequence(spec->types = items[count - 1]) : !!(spec->type = type_of(items[count - 1])))
+    if (has_types ? is_sequence(spec->types = items[count - 1]) : has_type(spec, read_type(items[count - 1], form)))
         count--;
     else if (has_types || count > 2 || PyErr_Occurred())
         return false;
@@ -117,18 +144,34 @@ static bool read_numbers(PyObject *numbers, Py_ssize_t count, Py_ssize_t *values
 /* How many equal parts of whole items a buffer holds; -1 if something is left over. */
 static Py_ssize_t items_in(const Spec *spec, Py_ssize_t parts)
 {
-    Py_ssize_t stride = spec->type->extent * parts;
+    Py_ssize_t stride = spec->type.extent * parts;
     return stride > 0 && spec->length % stride == 0 ? spec->length / stride : -1;
 }
 
-static bool lay_out_regular(Call *call, const Spec *spec, Py_ssize_t blocks, mpicoll_buffer *buffer)
+static bool skip_displacement(Spec *spec)
 {
+    Py_ssize_t items = read_number(spec->displs), start;
+    if (items < 0 || spec->type.extent <= 0 || __builtin_mul_overflow(items, spec->type.extent, &start) ||
+        start > spec->length)
+        return false;
+    spec->address += start;
+    spec->length -= start;
+    spec->displs = NULL;
+    return true;
+}
+
+static bool lay_out_regular(Call *call, Spec *spec, Py_ssize_t blocks, mpicoll_buffer *buffer)
+{
+    if (spec->displs && !skip_displacement(spec))
+        return false;
     Py_ssize_t count = spec->counts ? read_number(spec->counts) : items_in(spec, blocks);
     *buffer = (mpicoll_buffer){spec->address, blocks};
-    if (spec->displs || count < 0 || __builtin_mul_overflow(count, spec->type->size, &buffer->nbytes))
+    if (count < 0 || __builtin_mul_overflow(count, spec->type.size, &buffer->nbytes))
         return false;
-    return spec->type->dense || !buffer->nbytes ||
-           call_needs_packing(call, buffer, -1, spec->address, count * blocks, spec->type);
+    if (spec->type.padded)
+        return buffer->nbytes <= spec->length / blocks; /* the last item's padding may not be there */
+    return spec->type.dense || !buffer->nbytes ||
+           call_needs_packing(call, buffer, -1, spec->address, count * blocks, &spec->type);
 }
 
 /* In items, but for the displacements of Alltoallw. */
@@ -147,7 +190,7 @@ static bool read_counts(const Spec *spec, Py_ssize_t blocks, Py_ssize_t *counts,
     return !spec->displs || read_numbers(spec->displs, blocks, displs);
 }
 
-static bool lay_out_vector(Call *call, const Spec *spec, Py_ssize_t blocks, mpicoll_buffer *buffer)
+static bool lay_out_vector(Call *call, Spec *spec, Py_ssize_t blocks, mpicoll_buffer *buffer)
 {
     Py_ssize_t *sizes = call_vectors(call, buffer, blocks);
     if (!sizes || !read_counts(spec, blocks, sizes, sizes + blocks))
@@ -155,7 +198,7 @@ static bool lay_out_vector(Call *call, const Spec *spec, Py_ssize_t blocks, mpic
     buffer->address = spec->address;
     buffer->nbytes = 0;
     for (Py_ssize_t block = 0, *offsets = sizes + blocks; block < blocks; block++) {
-        const Type *type = spec->types ? type_of(PySequence_Fast_GET_ITEM(spec->types, block)) : spec->type;
+        const Type *type = spec->types ? type_of(PySequence_Fast_GET_ITEM(spec->types, block), false) : &spec->type;
         Py_ssize_t count = sizes[block];
         if (!type || __builtin_mul_overflow(count, type->size, &sizes[block]) ||
             __builtin_mul_overflow(offsets[block], spec->types ? 1 : type->extent, &offsets[block]))
@@ -185,7 +228,7 @@ static mpicoll_buffer own_block(const mpicoll_buffer *buffer, int rank)
 static bool lay_out_shares(Call *call, Spec *vector)
 {
     mpicoll_buffer whole, *input = &call->public.input;
-    if (!vector->type->kernels || !lay_out_regular(call, vector, 1, &whole))
+    if (!vector->type.dense || !lay_out_regular(call, vector, 1, &whole))
         return false;
     vector->counts = call->args[2];
     return lay_out_vector(call, vector, call->table->size, input) && total(input) == whole.nbytes;
@@ -207,15 +250,25 @@ static bool lay_out(Call *call, const Form *form, Spec *spec, mpicoll_buffer *bu
 
 static bool read_operator(Call *call, PyObject *op, const Type *type)
 {
-    int index = index_in(operators, op);
-    if (index < 0 || !type->kernels)
+    mpicoll_call *c = &call->public;
+    if (!type->dense || !type->size)
         return false;
     call->op = Py_NewRef(op);
     call->datatype = Py_NewRef(type->datatype);
-    call->dtype = Py_NewRef(type->dtype);
-    call->public.unit = type->size;
-    call->public.order = predefined_order;
-    return (call->public.kernel = type->kernels[index]);
+    call->dtype = Py_XNewRef(type->dtype);
+    c->unit = type->size;
+    c->order = predefined_order;
+    int index = index_in(operators, op);
+    if (index >= 0 && type->kernels && (c->kernel = type->kernels[index]))
+        return true;
+    PyObject *apply, *answer = PyObject_CallFunction(describe_operator, "OOi", op, type->datatype, c->nonblocking);
+    unsigned long long kernel;
+    if (answer && PyArg_ParseTuple(answer, "OiK", &apply, &c->order, &kernel)) {
+        call->operator = Py_NewRef(apply);
+        c->kernel = (mpicoll_kernel)kernel;
+    }
+    Py_XDECREF(answer);
+    return call->operator;
 }
 
 static bool read_in_place(Call *call, const Form *form, Spec *spec)
@@ -223,7 +276,7 @@ static bool read_in_place(Call *call, const Form *form, Spec *spec)
     mpicoll_call *c = &call->public;
     bool scatters = form->splits_input && !form->splits_result;
     PyObject *argument = call->args[scatters && form->rooted ? 0 : 1];
-    if (!read_spec(call, argument, !scatters || form->reduces, spec) ||
+    if (!read_spec(call, form, argument, !scatters || form->reduces, spec) ||
         !lay_out(call, form, spec, scatters ? &c->input : &c->result) || call->packings.count)
         return false;
     if (scatters)
@@ -247,9 +300,9 @@ static bool read_buffers(Call *call, const Form *form, Spec *send, Spec *recv)
     PyObject *optional = call->args[from_root];
     if (both && has_own_block && (optional == in_place || optional == Py_None))
         return read_in_place(call, form, send);
-    if (sends && !(read_spec(call, call->args[0], false, send) && lay_out(call, form, send, &c->input)))
+    if (sends && !(read_spec(call, form, call->args[0], false, send) && lay_out(call, form, send, &c->input)))
         return false;
-    if (receives && !(read_spec(call, call->args[!is_bcast], true, recv) &&
+    if (receives && !(read_spec(call, form, call->args[!is_bcast], true, recv) &&
                       lay_out(call, form, recv, &c->result)))
         return false;
     if (!both)
@@ -257,7 +310,7 @@ static bool read_buffers(Call *call, const Form *form, Spec *send, Spec *recv)
     /* Halos are sent from, and received into, one array; their blocks lie apart by MPI's rules. */
     bool overlap = !(form->neighborhood && form->displaced) && !send->types &&
                    send->address < recv->address + recv->length && recv->address < send->address + send->length;
-    if (overlap || (form->reduces && send->type != recv->type))
+    if (overlap || (form->reduces && send->type.datatype != recv->type.datatype))
         return false;
     return !(has_own_block || form->reduces) || own_block(&c->input, rank).nbytes == own_block(&c->result, rank).nbytes;
 }
@@ -311,7 +364,7 @@ bool read_arguments(Call *call, const Form *form)
         return read_bystander(call, form);
     Spec send = {0}, recv = {0};
     if (!read_buffers(call, form, &send, &recv) ||
-        (form->reduces && !read_operator(call, call->args[last], send.type ?: recv.type)))
+        (form->reduces && !read_operator(call, call->args[last], send.type.datatype ? &send.type : &recv.type)))
         return false;
     const mpicoll_buffer *known = c->input.blocks ? &c->input : &c->result;
     if (call->table->remote_size)

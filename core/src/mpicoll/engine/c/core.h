@@ -71,13 +71,13 @@ const mpicoll_kernel *kernels_for(const char *element); /* one for each of engin
 typedef struct {
     PyObject *datatype, *dtype;
     Py_ssize_t size, extent;
-    bool dense;
+    bool dense, padded;            /* a pair is reduced as a C structure, padding and all */
     const mpicoll_kernel *kernels; /* NULL for a derived one */
     Handle handle;
     PyObject *twin; /* of a derived one: our own duplicate, which the program cannot free under us */
 } Type;
 
-const Type *type_of(PyObject *datatype); /* valid until the next call; NULL if it is none that we know */
+const Type *type_of(PyObject *datatype, bool reduces); /* valid until the next call; NULL if we know none */
 const Type *type_by_code(char code);
 PyObject *types_learn(PyObject *module, PyObject *args);
 PyObject *types_forget(PyObject *module, PyObject *unused);

@@ -40,12 +40,12 @@ static const Type *find_derived(PyObject *datatype)
     return entry->datatype == datatype ? entry : NULL; /* letting go may have run another thread */
 }
 
-const Type *type_of(PyObject *datatype)
+const Type *type_of(PyObject *datatype, bool reduces)
 {
     if (Py_TYPE(datatype) != datatype_class)
         return NULL;
     const Type *type = find_predefined(datatype);
-    return type->datatype ? type : mpi.bound ? find_derived(datatype) : NULL;
+    return type->datatype && (reduces || !type->padded) ? type : mpi.bound ? find_derived(datatype) : NULL;
 }
 
 const Type *type_by_code(char code) { return by_code[code & 127]; }
@@ -59,10 +59,11 @@ PyObject *types_learn(PyObject *module, PyObject *args)
     for (Py_ssize_t i = 0; i < MIN(PyList_GET_SIZE(known), PLACES / 2); i++) {
         Type type = {.dense = true};
         const char *element, *codes;
-        if (!PyArg_ParseTuple(PyList_GET_ITEM(known, i), "OOnss", &type.datatype, &type.dtype, &type.size,
-                              &element, &codes))
+        if (!PyArg_ParseTuple(PyList_GET_ITEM(known, i), "OOnnss", &type.datatype, &type.dtype, &type.size,
+                              &type.extent, &element, &codes))
             return NULL;
-        type.extent = type.size;
+        type.padded = type.size != type.extent;
+        type.size = type.extent;
         type.kernels = kernels_for(element);
         Type *place = find_predefined(type.datatype);
         *place = type;
