@@ -1,4 +1,4 @@
-"""The private communicators behind an intercommunicator: one for this group, and one to reach the other."""
+"""The private communicators behind an intercommunicator: one for this group, and one for both."""
 
 from __future__ import annotations
 
@@ -55,29 +55,29 @@ class Bridge:
 
     def __init__(self, comm: MPI.Intercomm) -> None:
         # Not Dup, which would run the copy callbacks of the program's attributes.
-        self._across = MPI.Intercomm(MPI.Intercomm(comm).Split(0, comm.rank))
-        both, group = self._across.Merge(), comm.Get_group()
-        self.local = mpicoll.wrap(both.Create(group))
+        self._both, group = MPI.Intercomm(comm).Merge(), comm.Get_group()
+        self._first_remote = comm.size if self._both.rank == comm.rank else 0
+        self.local = mpicoll.wrap(self._both.Create(group))
         self.is_leader, self.alone = comm.rank == 0, comm.size == 1
         self._sent = [0] * comm.remote_size
-        both.Free()
         group.Free()
 
     def send(self, items: Items, to: int) -> None:
         for piece in items.pieces():
             self._sent[to] += 1
-            (self._across.Send if self._sent[to] % _RUN_AHEAD else self._across.Ssend)(piece, to)
+            send = self._both.Send if self._sent[to] % _RUN_AHEAD else self._both.Ssend
+            send(piece, self._first_remote + to)
 
     def recv(self, items: Items, source: int) -> None:
         for piece in items.pieces():
-            self._across.Recv(piece, source)
+            self._both.Recv(piece, self._first_remote + source)
 
     def swap(self, ours: Items, theirs: Items) -> None:
         """Between the two leaders."""
-        sends = [self._across.Isend(piece, 0) for piece in ours.pieces()]
+        sends = [self._both.Isend(piece, self._first_remote) for piece in ours.pieces()]
         self.recv(theirs, 0)
         MPI.Request.Waitall(sends)
 
     def free(self) -> None:
         self.local.Free()
-        self._across.Free()
+        self._both.Free()

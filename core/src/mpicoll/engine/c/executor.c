@@ -199,7 +199,8 @@ static void start_pipeline(Execution *x, const Step *pipeline)
         }
     x->lane_count = MIN(pipeline->slot, (x->longest + segment - 1) / segment);
     for (int i = 0; i < x->lane_count; i++)
-        x->lanes[i] = (Lane){body, end, i * segment, segment, x->main.transfers + i * x->program->slots, x->main.tag + i};
+        x->lanes[i] =
+            (Lane){body, end, i * segment, segment, x->main.transfers + i * x->program->slots, x->main.tag + i};
 }
 
 static Advance advance_lane(Execution *x, Lane *lane);
