@@ -4,6 +4,7 @@ import ctypes
 import gc
 import os
 import random
+import signal
 import threading
 import time
 
@@ -86,6 +87,44 @@ def waitall_takes_null_requests_beside_unfinished_ones(comm):
         time.sleep(0.05 * comm.rank)
         MPI.Request.Waitall([first, comm.Iallreduce(MPI.IN_PLACE, total, op), MPI.REQUEST_NULL])
         assert total[0] == (3 if op == MPI.SUM else 2)
+
+
+@on(2)
+def signal_handlers_wait_for_the_end_of_a_call(comm):
+    if mpicoll.engine.describe()["executor"] != "compiled":
+        return  # Python runs them between any two of its instructions
+    other, totals, data = comm.Dup(), [], np.ones(100_000)
+
+    def checkpoint(*_):
+        totals.append(other.allreduce(1))
+
+    comm.Allreduce(MPI.IN_PLACE, data)
+    if comm.rank == 0:
+        signal.signal(signal.SIGALRM, checkpoint)
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+    comm.Barrier()
+    time.sleep(0.6 * comm.rank)
+    comm.Allreduce(MPI.IN_PLACE, data)
+    if comm.rank == 1:
+        checkpoint()
+    while not totals:
+        time.sleep(0.01)
+    assert totals == [2] and data[-1] == 4
+    other.Free()
+
+
+@on(2)
+def file_requests_overlap_ours(comm):
+    if mpicoll.engine.describe()["executor"] != "compiled":
+        return  # only the compiled thread can keep out of Open MPI's I/O
+    mode = MPI.MODE_CREATE | MPI.MODE_RDWR | MPI.MODE_DELETE_ON_CLOSE
+    file = MPI.File.Open(comm, comm.bcast(f"/tmp/mpicoll-test-{os.getpid()}.bin"), mode)
+    file.Iwrite_at(comm.rank, bytes([comm.rank + 1])).Wait()
+    for _ in range(300):
+        request, is_right = start_sum(comm)
+        MPI.Request.Waitall([file.Iread_at(comm.rank, read := bytearray(1)), request, comm.Ibarrier()])
+        assert is_right() and read[0] == comm.rank + 1
+    file.Close()
 
 
 @on(3)

@@ -206,8 +206,8 @@ def interruption():
     comm = world().Dup()
     comm.Barrier()
     if rank == 0:
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
         with pytest.raises(KeyboardInterrupt):
             comm.Barrier()
     world().Barrier()

@@ -12,6 +12,12 @@ from .extension import core, why_missing
 from .teaching import teach_arguments
 
 _FUNCTIONS = ("Isend", "Issend", "Irecv", "Test", "Grequest_start", "Grequest_complete", "Pack", "Unpack")
+_OMPIO = (  # for c/ompio.c
+    "mca_common_ompio_progress_is_registered",
+    "mca_common_ompio_progress",
+    "opal_progress_register",
+    "opal_progress_unregister",
+)
 
 _why_python: str | None = None
 
@@ -28,6 +34,8 @@ def start() -> None:
         _why_python = "" if _bind() else "the compiled core failed its self-test on this MPI library"
     if not _why_python:
         requests.use_compiled(core)
+        if all(addresses := [*map(_address_of, _OMPIO)]):
+            core.learn_ompio(*addresses)
 
 
 def limit_messages() -> None:

@@ -61,6 +61,12 @@ int library_unpack(const Packing *packing);
 Handle library_handle(const Handle *stored);
 PyObject *library_raise(int error);
 
+/* ompio.c */
+
+PyObject *ompio_learn(PyObject *module, PyObject *args);
+void ompio_keep_out(void);
+void ompio_restore(void);
+
 /* kernels.c */
 
 #define OPERATORS 12

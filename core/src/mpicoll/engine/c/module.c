@@ -57,6 +57,7 @@ static struct PyModuleDef definition = {
     .m_methods = (PyMethodDef[]){
         {"bind_library", library_bind, METH_VARARGS},
         {"learn_arguments", arguments_learn, METH_VARARGS},
+        {"learn_ompio", ompio_learn, METH_VARARGS},
         {"learn_types", types_learn, METH_VARARGS},
         {"forget_types", types_forget, METH_NOARGS},
         {"setup_progress", runs_setup, METH_VARARGS},

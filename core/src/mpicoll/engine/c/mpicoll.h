@@ -88,7 +88,7 @@ typedef struct {
     void (*give_scratch)(void *memory);
 
     /* Call `pause` each time a poll fails. It spins at first; then it releases the GIL, drives the library and
-     * the running schedules, yields or sleeps, and gives -1 once a signal handler has raised. Set `polls` to 0
+     * the running schedules, yields or sleeps, and gives -1 once Ctrl-C's handler has raised. Set `polls` to 0
      * when a poll succeeds. `release` lets go of the GIL at once. `resume` takes it back, if it was released. */
     int (*pause)(mpicoll_waiter *waiter);
     void (*release)(mpicoll_waiter *waiter);

@@ -49,6 +49,7 @@ static void *thread_main(void *thread)
     do {
         /* A program that waits through our own Wait does the work itself, and wants the core. */
         for (int64_t until = now() + BURST; runs.pending && !runs.attending && now() < until;) {
+            ompio_keep_out();
             Advance result = runs_sweep(thread == &threads[0] ? WITHOUT_GIL : WITH_GIL);
             if (result != STUCK)
                 until = (last_news = now()) + BURST;
@@ -93,6 +94,7 @@ PyObject *threads_stop(PyObject *module, PyObject *unused)
             pthread_join(thread->id, NULL);
             thread->started = false;
         }
+    ompio_restore();
     library_unbind();
     Py_END_ALLOW_THREADS
     Py_RETURN_NONE;

@@ -41,6 +41,7 @@ void waiter_resume(mpicoll_waiter *waiter)
     waiter->thread = NULL;
 }
 
+/* Only for Ctrl-C. Other handlers run after the call, as with the library: they may make collectives, or raise. */
 static int check_signals(mpicoll_waiter *waiter, int64_t time)
 {
     if (!waiter->signals_checked)
@@ -49,7 +50,11 @@ static int check_signals(mpicoll_waiter *waiter, int64_t time)
         return 0;
     waiter->signals_checked = time;
     waiter_resume(waiter);
-    int result = PyErr_CheckSignals();
+    int result = 0;
+    if (PyOS_InterruptOccurred()) { /* which forgets it */
+        PyErr_SetInterrupt();
+        result = PyErr_CheckSignals();
+    }
     waiter_release(waiter);
     return result;
 }
