@@ -83,8 +83,6 @@ def case_one_ranks_bad_edge_is_raised_on_all():
             world.Create_dist_graph(*(stated if rank == 1 else ([], [], [])))
     with raises(MPI.ERR_ARG, "node 7" if rank == 2 else "rank 2 raised"):
         world.Create_dist_graph_adjacent([7 if rank == 2 else rank], [rank])
-    with raises(MPI.ERR_ARG, "MPI.PROC_NULL: leave such neighbours out"):
-        world.Create_dist_graph_adjacent([rank - 1 if rank else MPI.PROC_NULL], [])
     with raises(ValueError if rank == 0 else MPI.ERR_OTHER, "expecting 2 items"):
         world.Create_dist_graph([0], [2 if rank == 0 else 1], [1])
     with raises(MPI.ERR_ARG, "both the sources and the destinations"):

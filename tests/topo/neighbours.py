@@ -133,6 +133,14 @@ def case_distributed_graphs():
             check(graph, graph_origins(sources, rows.__getitem__, graph.rank), len(rows[graph.rank]))
 
 
+def case_a_graph_of_shifts_keeps_its_null_neighbours():
+    with freed(world.Create_cart([4])) as line:
+        sides = list(line.Shift(0, 1))
+    with freed(world.Create_dist_graph_adjacent(sides, sides, reorder=True)) as graph:
+        assert graph.inoutedges == (sides, sides) == MPI.Distgraphcomm(graph).inoutedges
+        check(graph, grid_origins([4], [False], graph.rank), 2)
+
+
 def case_columns_as_derived_types():
     with freed(world.Create_cart([1, 2], [False, True])) as cart:
         if cart:

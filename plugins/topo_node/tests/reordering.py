@@ -52,6 +52,11 @@ for ring in (
     assert ring.Get_dist_neighbors() == ([(k - 1) % 4], [(k + 1) % 4], ([weight[k - 1]], [weight[k]]))
     assert crossings(ring, [weight[k - 1]]) == 2
 
+partner = [rank ^ 1] + [MPI.PROC_NULL] * (rank == 0)
+paired = world.Create_dist_graph_adjacent(partner, partner, reorder=True)
+assert paired.inedges == [paired.rank ^ 1] + [MPI.PROC_NULL] * (paired.rank == 0)
+assert mpicoll.hosts(paired)[paired.rank ^ 1] == mpicoll.hosts(paired)[paired.rank]
+
 # 8 edges, where the test allows 7
 assert world.Create_dist_graph([rank], [2], [rank ^ 1] * 2, reorder=True).rank == rank
 

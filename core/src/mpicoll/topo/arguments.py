@@ -89,8 +89,10 @@ def read_adjacency(
     sourceweights: Any,
     destweights: Any,
 ) -> Adjacency:
-    sources = _nodes(integers(() if sources is None else sources), size)
-    destinations = _nodes(integers(() if destinations is None else destinations), size)
+    sources, destinations = (integers(() if side is None else side) for side in (sources, destinations))
+    _nodes(
+        [node for node in sources + destinations if node != MPI.PROC_NULL], size
+    )  # as Shift gives at an edge
     incoming, outgoing = _weights(sourceweights, len(sources)), _weights(destweights, len(destinations))
     bare = (sources and incoming is None) or (destinations and outgoing is None)
     if bare and (incoming or outgoing):
@@ -141,12 +143,6 @@ def _weights(weights: Any, count: int) -> list[int] | None:
 
 def _nodes(nodes: list[int], count: int) -> list[int]:
     for node in nodes:
-        if node == MPI.PROC_NULL:  # MPICH takes it, but Open MPI's neighbourhood collectives crash on it
-            raise TopologyError(
-                MPI.ERR_ARG,
-                f"an edge names node {node}, which is MPI.PROC_NULL: leave such neighbours out of the lists, "
-                "and their blocks out of the buffers, or use a Cartesian communicator, which keeps them",
-            )
         if not 0 <= node < count:
             raise TopologyError(MPI.ERR_ARG, f"an edge names node {node}, but the nodes are 0 to {count - 1}")
     return nodes

@@ -58,7 +58,8 @@ def dist_graph_map(comm: MPI.Intracomm, adjacency: Adjacency) -> int:
             log.warn(f"not reordering a graph of {total} edges: {max_edges.name} is {max_edges.value}")
         return comm.rank
     weights = adjacency.weights[1] if adjacency.weights else [1] * len(heads)
-    parts = comm.gather(np.array([[comm.rank] * len(heads), heads, weights], dtype=np.int64))
+    edges = np.array([[comm.rank] * len(heads), heads, weights], dtype=np.int64)
+    parts = comm.gather(edges[:, edges[1] != MPI.PROC_NULL])
     ranks = list(range(comm.size))
     try:
         if parts:

@@ -72,6 +72,9 @@ def _can_fill(spec: SlotSpec, inter: bool, large_counts: bool) -> bool:
 
 def _has_plain_neighbors(comm: MPI.Comm) -> bool:
     """Libraries cross the blocks of a peer that is both neighbours in a dimension."""
+    if isinstance(comm, MPI.Distgraphcomm):  # and Open MPI crashes on PROC_NULL in a graph
+        group = context_of(comm).group
+        return not comm.allreduce(None in group.sources + group.destinations, MPI.LOR)
     if not isinstance(comm, MPI.Cartcomm):
         return isinstance(comm, MPI.Topocomm)
     dims, periods, _ = MPI.Cartcomm.Get_topo(comm)
