@@ -215,3 +215,43 @@ def test_the_two_executors_speak_one_protocol_and_give_the_same_bits(mpirun):
     """
     settings = {"coll": "basic,spacc", "coll_base_crossover": 2, "coll_base_message_limit": "4k"}
     mpirun(3, program, mca=settings, launcher=False)
+
+
+def test_a_slot_learns_of_lower_case_calls_and_can_stay_off_private_communicators(mpirun):
+    program = """
+        import numpy as np
+        from mpi4py import MPI
+        import mpicoll
+
+        seen, private = [], []
+
+        class Outer(mpicoll.Module):
+            program_only = True
+
+            def enable(self, below):
+                self.below = below
+                private.append(below.Split())
+
+            def allgather(self, call):
+                self.below.Barrier()
+                seen.append(call.pickled)
+                return call.hand_down()
+
+        class Inner(mpicoll.Module):
+            def barrier(self, call):
+                seen.append(call.pickled)
+                return call.hand_down()
+
+        class Component:
+            @mpicoll.hookimpl
+            def comm_query(self, comm):
+                return [Outer(80), Inner(70)]
+
+        mpicoll.coll.register("spy", Component())
+        comm = mpicoll.wrap(MPI.COMM_WORLD)
+        comm.Allgather(np.ones(1), np.ones(2))
+        assert comm.allreduce(comm.rank, MPI.MAX) == 1
+        assert seen == [None, None, None, ("allreduce", MPI.MAX, None)], seen
+        assert mpicoll.providers(private[0])["barrier"] == "spy" != mpicoll.providers(private[0])["allgather"]
+    """
+    mpirun(2, program, launcher=False)

@@ -88,7 +88,7 @@ class Call(base.CallBase):
     @property
     def pickled(self) -> Pickled | None:
         """The lower-case call that this one is a part of. Ask while the slot is running."""
-        return pickled_call()
+        return pickled_call(self.comm)
 
     @property
     def send(self) -> Message | None:

@@ -8,6 +8,8 @@ from itertools import dropwhile
 from types import FrameType
 from typing import Any, NamedTuple
 
+_OBJECTS = "mpicoll.comm.objects"
+
 
 class Pickled(NamedTuple):
     """A lower-case call. `op` and `root` are None where it has none."""
@@ -17,29 +19,33 @@ class Pickled(NamedTuple):
     root: Any
 
 
-def _outwards() -> Iterator[tuple[str, FrameType]]:
-    frame: FrameType | None = sys._getframe(1)
-    while frame:
-        yield frame.f_globals.get("__name__") or "", frame
+def pickled_call(comm: object) -> Pickled | None:
+    """The lower-case call on whose behalf the current upper-case one is made on that communicator object."""
+    frame: Any = sys._getframe(2)
+    while frame and frame.f_globals.get("__package__") != _OBJECTS:  # no helper: this is for every call
         frame = frame.f_back
-
-
-def pickled_call() -> Pickled | None:
-    """The program's lower-case call on whose behalf the current upper-case one is made."""
-    outermost = None
-    for module, frame in _outwards():
-        if not module.startswith(("mpicoll.", "mpicoll_")):
-            break
-        if module.startswith("mpicoll.comm.objects"):
-            outermost = frame
-    if outermost is None:
+    if not frame:
         return None
-    arguments = outermost.f_locals
-    return Pickled(outermost.f_code.co_name, arguments.get("op"), arguments.get("root"))
+    while frame.f_back and frame.f_back.f_globals.get("__package__") == _OBJECTS:
+        frame = frame.f_back
+    arguments = frame.f_locals
+    if arguments.get("self") is not comm:  # a module is calling those below it
+        return None
+    return Pickled(frame.f_code.co_name, arguments.get("op"), arguments.get("root"))
 
 
 def made_by_component() -> bool:
     """Whether the communicator being made is a component's own: its constructor was called from below."""
-    modules = (module for module, _ in _outwards())
-    callers = dropwhile(lambda module: not module.startswith("mpicoll.comm."), modules)
-    return any(module.startswith(("mpicoll.coll.", "mpicoll.engine.")) for module in callers)
+    callers = dropwhile(lambda frame: not _is_in(frame, "mpicoll.comm."), _outwards())
+    return any(_is_in(frame, ("mpicoll.coll.", "mpicoll.engine.")) for frame in callers)
+
+
+def _outwards() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def _is_in(frame: FrameType, packages: str | tuple[str, ...]) -> bool:
+    return (frame.f_globals.get("__name__") or "").startswith(packages)
