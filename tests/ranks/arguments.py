@@ -61,6 +61,19 @@ def ranks_may_spell_their_buffers_differently(comm):
 
 
 @on(3)
+def in_place_may_stand_in_a_list(comm):
+    spaced = MPI.DOUBLE.Create_resized(0, 16).Commit()  # read in Python
+    for spec in ([MPI.IN_PLACE, 0, MPI.DOUBLE], (MPI.IN_PLACE, 1, MPI.DOUBLE), [MPI.IN_PLACE, MPI.DOUBLE]):
+        for step, datatype in (1, MPI.DOUBLE), (2, spaced):
+            x = np.full(3 * step, comm.rank + 1.0)
+            comm.Allgather(spec, [x, datatype])
+            comm.Iallreduce(spec, [x, datatype]).Wait()
+            comm.Scatter([x, datatype], spec if comm.rank == 0 else x[:1])
+            assert x[::step].tolist() == [3 * comm.rank + 3, 6, 9]
+    spaced.Free()
+
+
+@on(3)
 def numpy_scalars_are_buffers(comm):
     for kind in (np.float64, np.float32, np.int64, np.uint8, np.complex128):
         comm.Allreduce(kind(comm.rank + 1), total := np.zeros(1, kind))
@@ -228,6 +241,7 @@ def bad_arguments_raise_what_mpi4py_raises(comm):
         ("Allreduce", x.astype(">f8"), y),
         ("Allreduce", x.astype(object), y),
         ("Allreduce", "text", y),
+        ("Bcast", x.astype("M8[s]")),
         ("Allreduce", 3.5, y),
         ("Allreduce", [x], y),
         ("Allreduce", [x, "nonsense"], y),

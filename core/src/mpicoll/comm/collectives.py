@@ -12,6 +12,7 @@ from mpi4py import MPI
 from ..coll.context import context_of, find_context
 from ..coll.table import Table
 from ..engine import Call
+from ..engine.arguments import spell_in_place
 from ..engine.extension import core
 from ..engine.messages import OnDevice, read_regular
 from ..engine.slots import SLOTS, SlotSpec
@@ -53,6 +54,7 @@ def _method(slot: SlotSpec) -> Callable[..., Any]:
         table, bound = table_of(self, not slot.nonblocking), slot.bind(args, keywords)
         if table is None or bound is None:  # in the second case, mpi4py raises its own TypeError
             return slot.library_method(self, *args, **keywords)
+        bound = spell_in_place(bound)
         if slot.form.name == "reduce_scatter" and bound[2] is None:
             bound = _with_counts(self, bound)
         return table.call(self, slot, bound)

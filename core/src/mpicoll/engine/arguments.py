@@ -24,6 +24,15 @@ from .slots import SlotSpec
 from .staging import Staging
 
 
+def spell_in_place(args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """[IN_PLACE, 0, datatype], as C programs have it, becomes IN_PLACE."""
+    buffers = [
+        MPI.IN_PLACE if isinstance(each, list | tuple) and each and each[0] is MPI.IN_PLACE else each
+        for each in args[:2]
+    ]
+    return (*buffers, *args[2:])
+
+
 def _means_in_place(argument: Any) -> bool:
     return argument is None or argument is MPI.IN_PLACE
 

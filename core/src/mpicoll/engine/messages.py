@@ -70,6 +70,8 @@ def _own_type(source: Any) -> tuple[MPI.Datatype, Layout | None]:
         code = memoryview(source).format
     except TypeError:
         code = dlpack_typecode(source)
+    except ValueError as error:  # NumPy's, for dates and the like
+        raise BufferError(str(error)) from None
     if code[0] in "<>" and code[0] not in _OWN_ORDER:
         raise BufferError(f"the buffer's format {code!r} is not in this machine's byte order")
     return _datatype(code[1:] if code[0] in _OWN_ORDER else code), None

@@ -298,6 +298,9 @@ static bool read_buffers(Call *call, const Form *form, Spec *send, Spec *recv)
     bool sends = both || is_root == from_root, receives = both || is_root != from_root;
     bool has_own_block = !form->neighborhood && !inter;
     PyObject *optional = call->args[from_root];
+    if (both && is_sequence(optional) && PySequence_Fast_GET_SIZE(optional) &&
+        PySequence_Fast_GET_ITEM(optional, 0) == in_place) /* engine.arguments.spell_in_place */
+        Py_SETREF(call->args[from_root], optional = Py_NewRef(in_place));
     if (both && has_own_block && (optional == in_place || optional == Py_None))
         return read_in_place(call, form, send);
     if (sends && !(read_spec(call, form, call->args[0], false, send) && lay_out(call, form, send, &c->input)))
