@@ -18,6 +18,15 @@ class Tensor:
         self.__dlpack__, self.__dlpack_device__ = data.__dlpack__, data.__dlpack_device__
 
 
+class InterruptedOnce(Tensor):
+    def __init__(self, data):
+        def interrupt():
+            self.__dlpack_device__ = data.__dlpack_device__
+            raise KeyboardInterrupt
+
+        self.__dlpack__, self.__dlpack_device__ = data.__dlpack__, interrupt
+
+
 class DeviceArray:
     """Claims to be device memory."""
 
@@ -276,6 +285,8 @@ def bad_arguments_raise_what_mpi4py_raises(comm):
     ]:
         ours, theirs = error_of(comm, name, args), error_of(MPI.Intracomm(comm), name, args)
         assert ours == theirs, (name, args, ours, theirs)
+    with raises(KeyboardInterrupt):
+        comm.Bcast(InterruptedOnce(x))
     with raises(TypeError):
         comm.Allreduce(x, y, operator=MPI.SUM)
     with raises(MPI.Exception):  # as on Open MPI; MPICH takes it for an empty buffer

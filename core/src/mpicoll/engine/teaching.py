@@ -9,7 +9,7 @@ import numpy as np
 from mpi4py import MPI
 
 from .datatypes import check_committed, layout_of, predefined
-from .foreign import is_on_device
+from .foreign import dlpack_typecode, is_on_device
 from .operators import PREDEFINED, Operator, operator_for, order_for
 
 #: They cannot stand for device memory. The scalars are for the likes of Allreduce(x.sum(), total).
@@ -61,8 +61,8 @@ def _plain_view(source: Any) -> memoryview | np.ndarray | None:
     view: memoryview | np.ndarray
     try:
         view = memoryview(source)
-    except TypeError:
-        view = np.from_dlpack(source)
+    except TypeError:  # not from_dlpack, which refuses exporters that mpi4py takes
+        view = np.frombuffer(MPI.buffer(source), dlpack_typecode(source))
     return view if view.nbytes else None
 
 

@@ -85,8 +85,11 @@ static bool read_memory(PyObject *object, bool writable, Py_buffer *held, Spec *
     if (index_in(plain_buffers, (PyObject *)Py_TYPE(object)) >= 0)
         return read_buffer(object, writable, held, spec);
     PyObject *view = PyObject_CallOneArg(plain_view, object);
-    bool good = view && view != Py_None && read_memory(view, writable, held, spec);
-    Py_XDECREF(view);
+    if (!view)
+        return false;
+    bool good = view != Py_None && read_memory(view, writable, held, spec);
+    PyErr_Clear(); /* releasing the view may run its owner's code */
+    Py_DECREF(view);
     return good;
 }
 

@@ -72,8 +72,11 @@ static PyObject *method_call(Method *self, PyObject *const *args, size_t nargsf,
             Py_DECREF(call);
             return result;
         }
+        if (PyErr_ExceptionMatches(PyExc_Exception)) /* but not Ctrl-C, if the reader was asking Python */
+            PyErr_Clear();
         Py_DECREF(call);
-        PyErr_Clear();
+        if (PyErr_Occurred())
+            return NULL;
     }
     return PyObject_Vectorcall(self->general, args, nargsf, keywords);
 }
