@@ -22,7 +22,7 @@ class Pickled(NamedTuple):
 def pickled_call(comm: object) -> Pickled | None:
     """The lower-case call on whose behalf the current upper-case one is made on that communicator object."""
     frame: Any = sys._getframe(2)
-    while frame and frame.f_globals.get("__package__") != _OBJECTS:  # no helper: this is for every call
+    while frame and frame.f_globals.get("__package__") != _OBJECTS:  # inline, as it runs for every call
         frame = frame.f_back
     if not frame:
         return None
