@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 from mpi4py import MPI
@@ -13,13 +13,19 @@ from .collectives import table_of
 from .duplicating import adopt_duplicate, adopt_pending_duplicate
 from .wrapping import derive
 
+# It can lose a message on an intercommunicator that the receiver is still making, and wrapping sends at once.
+_LOSES_EARLY_MESSAGES = MPI.get_vendor()[0] == "Intel MPI"
+
 
 def deriving(method: Callable[..., Any]) -> Callable[..., Any]:
     """One of mpi4py's constructors, with its result wrapped."""
 
     @wraps(method)
     def construct(self: Any, *args: Any, **keywords: Any) -> Any:
-        return derive(self, method(self, *args, **keywords))
+        made = method(self, *args, **keywords)
+        if _LOSES_EARLY_MESSAGES and self.Is_inter() and (parent := _parent(self, True)):
+            parent.plain.Barrier()
+        return derive(self, made)
 
     return construct
 
@@ -118,7 +124,11 @@ class IntraMaking:
         self: Any, local_leader: int, peer_comm: MPI.Intracomm, remote_leader: int, tag: int = 0
     ) -> Any:
         """Create intercommunicator. The other group must call this on a wrapped communicator too."""
-        return derive(self, MPI.Intracomm.Create_intercomm(self, local_leader, peer_comm, remote_leader, tag))
+        create = partial(MPI.Intracomm.Create_intercomm, self, local_leader, peer_comm, remote_leader, tag)
+        made = create()
+        if _LOSES_EARLY_MESSAGES and find_context(self):
+            create().Free()  # a barrier of both groups, whose messages cannot meet the program's
+        return derive(self, made)
 
 
 class InterMaking:
