@@ -180,7 +180,8 @@ def _share_wire(comm: MPI.Comm, groups: Sequence[MPI.Group]) -> Channel | None:
     if len(groups) == 2:  # each side hands the other's offers back, so that both know all
         local = array("q", [0, 0] * comm.size)
         counts = [len(local)] + [0] * (groups[0].size - 1)
-        requests.wait(comm.Iallgatherv(offers[: len(offers) * (comm.rank == 0)], [local, counts]))
+        heard = offers[: len(offers) * (comm.rank == 0)]  # named, since Iallgatherv keeps no buffer alive
+        requests.wait(comm.Iallgatherv(heard, [local, counts]))
         offers += local
     if wire and ranks and set(offers[::2]) == {wire.token} and NO_TAG not in offers[1::2]:
         return Channel(wire, tag, ranks, array("i", offers[1::2].tolist()))
