@@ -62,7 +62,8 @@ def _plain_view(source: Any) -> memoryview | np.ndarray | None:
     try:
         view = memoryview(source)
     except TypeError:  # not from_dlpack, which refuses exporters that mpi4py takes
-        view = np.frombuffer(MPI.buffer(source), dlpack_typecode(source))
+        memory: Any = MPI.buffer(source)
+        view = np.frombuffer(memory, dlpack_typecode(source))
     return view if view.nbytes else None
 
 
