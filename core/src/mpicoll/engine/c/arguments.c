@@ -90,7 +90,7 @@ static bool read_memory(PyObject *object, bool writable, Py_buffer *held, Spec *
     bool good = view != Py_None && read_memory(view, writable, held, spec);
     PyErr_Clear(); /* releasing the view may run its owner's code */
     Py_DECREF(view);
-    return good;
+    return good && spec->type.dense; /* packing needs the twin, which another thread may have freed meanwhile */
 }
 
 static const Type *read_type(PyObject *given, const Form *form)
