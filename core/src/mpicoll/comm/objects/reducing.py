@@ -111,9 +111,7 @@ def _scan(comm: Any, table: Table, item: Any, op: Combine, inclusive: bool) -> A
     else:
         totals = [pickler.copy(parcel)] if inclusive else []
         totals += _totals_below(table, pickler, pickler.copy(parcel), op)
-    while len(totals) > 1:
-        totals[:2] = [op(totals[1], totals[0])]
-    return totals[0] if totals else None
+    return fold_left(lambda right, left: op(left, right), totals) if totals else None
 
 
 def _totals_below(table: Table, pickler: Pickler, partial: Any, op: Combine) -> Iterator[Any]:
